@@ -1,0 +1,1 @@
+"""The reader, writers, widgets and layers: the only code that knows napari and Qt."""

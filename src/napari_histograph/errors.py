@@ -1,0 +1,38 @@
+"""The failures that a user can act on. Each message names the cause and what to do."""
+
+from pathlib import Path
+
+
+class HistographError(Exception):
+    """Shown to the user as it stands, without a traceback."""
+
+
+class SettingsError(HistographError):
+    """A setting or an argument is not valid."""
+
+
+class CohortError(HistographError):
+    """The labelled folder or sheet cannot be trained on."""
+
+
+class ModelError(HistographError):
+    """A model, or its encoder's weights, cannot be had or used."""
+
+
+class StorageError(HistographError):
+    """A result cannot be read, or an output cannot be written without loss."""
+
+
+class SlideError(HistographError):
+    """One slide cannot be used. A batch goes on without it."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path}: {cause}")
+        self.path = path
+
+
+class Cancelled(HistographError):
+    """The user stopped the work."""
+
+    def __init__(self) -> None:
+        super().__init__("Stopped.")

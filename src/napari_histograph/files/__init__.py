@@ -1,0 +1,1 @@
+"""Finding, naming, identifying and safely writing files."""

@@ -1,0 +1,1 @@
+"""Slide readers, tissue masks and patch grids. Nothing here imports torch."""

@@ -1,0 +1,98 @@
+"""The patches of a slide: a lattice at the working pixel size, kept where there is tissue."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_histograph.errors import SlideError
+from napari_histograph.imaging.scale import scale_of
+from napari_histograph.imaging.slide import Slide
+from napari_histograph.imaging.tissue import Mask
+from napari_histograph.settings import Extraction
+
+Integers = NDArray[np.int64]
+MAX_PATCHES = 2_000_000
+_MAX_LATTICE = 50_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """
+    Attributes:
+        origins: (N, 2) x and y of each patch's top-left corner, in working pixels, row by row.
+        patch_size, stride: in working pixels.
+        scale: level-0 pixels per working pixel.
+        width, height: the slide's, in level-0 pixels.
+        slide_mpp: micrometres per level-0 pixel, or None.
+    """
+
+    origins: Integers
+    patch_size: int
+    stride: int
+    scale: float
+    width: int
+    height: int
+    slide_mpp: float | None
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    @property
+    def size(self) -> int:
+        """A patch's side in level-0 pixels."""
+        return round(self.patch_size * self.scale)
+
+    @cached_property
+    def coords(self) -> Integers:
+        """(N, 2) top-left corners in level-0 pixels."""
+        last = np.maximum(np.array([self.width, self.height]) - self.size, 0)
+        return np.minimum((self.origins * self.scale).round().astype(np.int64), last)
+
+    @property
+    def centres(self) -> NDArray[np.float64]:
+        """(N, 2) in level-0 pixels; of the part on the slide, if that is smaller than a patch."""
+        return self.coords + np.minimum(self.size, [self.width, self.height]) / 2
+
+
+def lay_grid(slide: Slide, mask: Mask, settings: Extraction) -> Grid:
+    """The patches that hold enough tissue; there may be none."""
+    scale = scale_of(slide, settings.mpp)
+    size = settings.patch_size
+    stride = max(round(size * (1 - settings.overlap)), 1)
+    xs, ys = (_starts(int(side / scale), size, stride) for side in (slide.width, slide.height))
+    too_many = SlideError(
+        slide.path,
+        f"would have over {MAX_PATCHES:,} patches. Use less overlap or a larger pixel size.",
+    )
+    if len(xs) * len(ys) > _MAX_LATTICE:
+        raise too_many
+    left, right = _span(xs, size, scale * mask.shape[1] / slide.width, mask.shape[1])
+    top, bottom = _span(ys, size, scale * mask.shape[0] / slide.height, mask.shape[0])
+    summed = cv2.integral(mask.astype(np.uint8))
+    bands = summed[bottom] - summed[top]
+    tissue = bands[:, right] - bands[:, left]
+    rows, columns = np.nonzero(tissue >= settings.min_tissue * np.outer(bottom - top, right - left))
+    if len(rows) > MAX_PATCHES:
+        raise too_many
+    origins = np.stack([xs[columns], ys[rows]], axis=1)
+    return Grid(origins, size, stride, scale, slide.width, slide.height, slide.mpp)
+
+
+def position_keys(origins: Integers) -> Integers:
+    """One integer for each position, which sorts row by row."""
+    return origins[:, 1] << 32 | origins[:, 0]
+
+
+def _starts(length: int, size: int, stride: int) -> Integers:
+    """The last patch is moved in to end at the edge, so the edge is covered with no padding."""
+    last = max(length - size, 0)
+    return np.append(np.arange(0, last, stride), last).astype(np.int64)
+
+
+def _span(starts: Integers, size: int, ratio: float, limit: int) -> tuple[Integers, Integers]:
+    """Where patches begin and end in the mask: at least one pixel each."""
+    first = (starts * ratio).round().astype(np.int64).clip(0, limit - 1)
+    return first, ((starts + size) * ratio).round().astype(np.int64).clip(first + 1, limit)

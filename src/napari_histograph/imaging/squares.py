@@ -1,0 +1,42 @@
+"""Read many squares at the working pixel size, decoding the pixels that they share once."""
+
+import numpy as np
+
+from napari_histograph.imaging.grid import Integers
+from napari_histograph.imaging.slide import Pixels, Slide, resize
+
+# In working pixels. Squares in one block are read together. Blocks are visited down one band after
+# another, so that the tiles two rows of blocks share are still in the reader's cache.
+_BLOCK = 896
+_BLOCKS_PER_BAND = 8
+
+
+def reading_order(origins: Integers) -> Integers:
+    across, down = (origins // _BLOCK).T
+    return np.lexsort((origins[:, 0], origins[:, 1], across, down, across // _BLOCKS_PER_BAND))
+
+
+def read_squares(
+    slide: Slide, origins: Integers, side: int, scale: float, fill: int, out: Pixels
+) -> None:
+    """Fill `out` (N, S, S, 3) with squares of `side` working pixels, best given in `reading_order`.
+
+    Each square is cut from the nearest finer level and resampled by itself, so its pixels do not
+    depend on which others are read with it.
+    """
+    level = slide.level_for(scale)
+    ratio = scale / np.array(slide.downsample(level))
+    corners = (origins * ratio).round().astype(np.int64)
+    width, height = np.maximum((side * ratio).round().astype(int), 1).tolist()
+    # Rounding must not push the last square a pixel past the edge.
+    size = slide.levels[level]
+    past = corners + np.array([width - size.width, height - size.height])
+    corners = np.maximum(corners - (past == 1), 0)
+    breaks = np.flatnonzero(np.diff(origins // _BLOCK, axis=0).any(axis=1)) + 1
+    for block, targets in zip(np.split(corners, breaks), np.split(out, breaks), strict=True):
+        first = block.min(axis=0)
+        left, top = first.tolist()
+        columns, rows = (block.max(axis=0) - first).tolist()
+        region = slide.read(level, left, top, columns + width, rows + height, fill)
+        for (x, y), target in zip((block - first).tolist(), targets, strict=True):
+            target[:] = resize(region[y : y + height, x : x + width], *out.shape[1:3])

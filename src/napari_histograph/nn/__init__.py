@@ -1,0 +1,1 @@
+"""The patch graph and the torch modules that classify it."""

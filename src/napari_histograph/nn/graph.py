@@ -1,0 +1,79 @@
+"""The patch graph: which patches are joined by an edge."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from napari_histograph.nn.neighbours import nearest
+from napari_histograph.progress import Progress
+from napari_histograph.settings import GraphSettings
+
+_SAMPLED_PATCHES = 1500
+_PAIRS_AT_ONCE = 2**12
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Candidate edges, each once. They outnumber the graph's own so that a viewer can move eta.
+
+    Attributes:
+        pairs: (E, 2) patch indices, the lower first.
+        distances: (E,) between the two patches' features. Zero for touching patches in a spatial
+            or combined graph, which are joined whatever they look like.
+        threshold: the paper's eta. A pair no further apart than this is an edge.
+    """
+
+    pairs: NDArray[np.int32]
+    distances: NDArray[np.float32]
+    threshold: float
+
+    def edges(self, threshold: float | None = None) -> NDArray[np.int32]:
+        return self.pairs[self.distances <= (self.threshold if threshold is None else threshold)]
+
+
+def build_graph(
+    features: Tensor,
+    origins: NDArray[np.int64],
+    stride: int,
+    settings: GraphSettings,
+    progress: Progress,
+) -> Graph:
+    """
+    Args:
+        features: (N, D), on the device to search on.
+        origins: (N, 2) patch positions, in the units of `stride`.
+    """
+    count = len(features)
+    touching = alike = np.empty((0, 2), np.int64)
+    distances, threshold = np.empty(0, np.float32), 0.0
+    if settings.graph != "feature":
+        touching = KDTree(origins).query_pairs(stride, p=np.inf, output_type="ndarray")
+    if settings.graph != "spatial" and count > 1:
+        found = nearest(features, min(settings.max_neighbours, count - 1), progress).cpu().numpy()
+        own = np.arange(count)[:, None]
+        keys = (np.minimum(own, found) * count + np.maximum(own, found))[(found != own) & (found >= 0)]
+        keys = np.setdiff1d(keys, touching[:, 0] * count + touching[:, 1])
+        alike = np.stack(np.divmod(keys, count), axis=1)
+        distances = _distances(features, alike)
+        threshold = settings.edge_distance or _quantile(features, settings.edge_quantile)
+    return Graph(
+        np.concatenate([touching, alike]).astype(np.int32),
+        np.concatenate([np.zeros(len(touching), np.float32), distances]),
+        threshold,
+    )
+
+
+def _distances(features: Tensor, pairs: NDArray[np.int64]) -> NDArray[np.float32]:
+    parts = torch.from_numpy(pairs).to(features.device).split(_PAIRS_AT_ONCE)
+    lengths = [(features[part[:, 0]] - features[part[:, 1]]).norm(dim=1) for part in parts]
+    return torch.cat(lengths).cpu().numpy()
+
+
+def _quantile(features: Tensor, share: float) -> float:
+    """Of the distances between all pairs, or between those of a fixed sample on a large slide."""
+    chosen = np.random.default_rng(0).permutation(len(features))[:_SAMPLED_PATCHES]
+    return float(np.quantile(torch.pdist(features[chosen].cpu()).numpy(), share))

@@ -1,0 +1,49 @@
+"""Progress and cancellation, shared by the command line, the widgets and scripts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from threading import Event
+
+from napari_histograph.errors import Cancelled
+
+
+@dataclass(frozen=True)
+class Step:
+    """How far the current stage has come, from 0 to 1."""
+
+    stage: str
+    fraction: float
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One point of the training curves. Validation values are None without validation slides."""
+
+    number: int
+    training_loss: float
+    validation_loss: float | None
+    validation_f1: float | None
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Passes a job's steps and epochs to a listener, and carries the request to stop."""
+
+    listener: Callable[[Step | Epoch], None] = lambda _: None
+    stop: Event = field(default_factory=Event)
+    _stage: str | None = None
+    _start: float = 0.0
+    _span: float = 1.0
+
+    def report(self, stage: str, fraction: float) -> None:
+        """Tell the listener, or raise `Cancelled` once `stop` is set."""
+        if self.stop.is_set():
+            raise Cancelled
+        self.listener(Step(self._stage or stage, self._start + self._span * fraction))
+
+    def part(self, stage: str, index: int, count: int) -> "Progress":
+        """The progress of one of `count` equal parts, reported as a share of `stage`."""
+        span = self._span / count
+        return replace(
+            self, _stage=self._stage or stage, _start=self._start + index * span, _span=span
+        )

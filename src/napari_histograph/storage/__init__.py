@@ -1,0 +1,1 @@
+"""Model folders, result folders and the feature cache."""

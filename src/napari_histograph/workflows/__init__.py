@@ -1,0 +1,1 @@
+"""The jobs that the widgets, the command line and the Python API all run."""
