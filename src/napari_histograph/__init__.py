@@ -1,0 +1,48 @@
+"""Histograph's Python API. Each name is imported on first use, so that napari starts quickly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from napari_histograph.errors import HistographError as HistographError
+    from napari_histograph.progress import Progress as Progress
+    from napari_histograph.storage.results import load_result as load_result
+    from napari_histograph.workflows.check import check as check
+    from napari_histograph.workflows.demo import demo as demo
+    from napari_histograph.workflows.export import export as export
+    from napari_histograph.workflows.extract import extract as extract
+    from napari_histograph.workflows.extract import patch_graph as patch_graph
+    from napari_histograph.workflows.predict import classify as classify
+    from napari_histograph.workflows.predict import predict as predict
+    from napari_histograph.workflows.survey import find_patches as find_patches
+    from napari_histograph.workflows.survey import info as info
+    from napari_histograph.workflows.train import train as train
+
+_HOMES = {
+    "HistographError": "errors",
+    "Progress": "progress",
+    "check": "workflows.check",
+    "classify": "workflows.predict",
+    "demo": "workflows.demo",
+    "export": "workflows.export",
+    "extract": "workflows.extract",
+    "find_patches": "workflows.survey",
+    "info": "workflows.survey",
+    "load_result": "storage.results",
+    "patch_graph": "workflows.extract",
+    "predict": "workflows.predict",
+    "train": "workflows.train",
+    "view": "_napari.window",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

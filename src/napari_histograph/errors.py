@@ -23,12 +23,24 @@ class StorageError(HistographError):
     """A result cannot be read, or an output cannot be written without loss."""
 
 
+class OccupiedError(StorageError):
+    """An output would replace something. The user may say that it should."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path}: {cause}. Choose another place, or replace it (--overwrite).")
+        self.path, self.cause = path, cause
+
+
 class SlideError(HistographError):
     """One slide cannot be used. A batch goes on without it."""
 
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(f"{path}: {cause}")
-        self.path = path
+        self.path, self.cause = path, cause
+
+    def bare(self) -> "SlideError":
+        """A copy to keep: a traceback would hold on to the slide's pixels."""
+        return SlideError(self.path, self.cause)
 
 
 class Cancelled(HistographError):

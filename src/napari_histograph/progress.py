@@ -24,6 +24,12 @@ class Epoch:
     validation_loss: float | None
     validation_f1: float | None
 
+    def summary(self) -> str:
+        text = f"Epoch {self.number}: training loss {self.training_loss:.3f}"
+        if self.validation_loss is None:
+            return text
+        return f"{text}, validation loss {self.validation_loss:.3f}, F1 {self.validation_f1:.2f}"
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -47,3 +53,7 @@ class Progress:
         return replace(
             self, _stage=self._stage or stage, _start=self._start + index * span, _span=span
         )
+
+    def silent(self) -> "Progress":
+        """For a short step that would send the bar backwards. It can still be stopped."""
+        return Progress(stop=self.stop)

@@ -70,12 +70,11 @@ class NetworkSettings(_Validated):
 class TrainingSettings(_Validated):
     """The training loop."""
 
-    epochs: int = Field(40, ge=1, le=10_000)
-    patience: int = Field(12, ge=1)
-    learning_rate: float = Field(5e-4, gt=0)
+    epochs: int = Field(30, ge=1, le=10_000)
+    patience: int = Field(10, ge=1)
+    learning_rate: float = Field(1e-3, gt=0)
     weight_decay: float = Field(1e-4, ge=0)
-    feature_dropout: float = Field(0.25, ge=0, lt=1)
-    label_smoothing: float = Field(0.05, ge=0, lt=1)
+    feature_shift: float = Field(1.0, ge=0)
     averaging: bool = True
     validation_share: float = Field(0.2, ge=0, le=0.5)
     seed: int = Field(0, ge=0, lt=2**32)
@@ -120,8 +119,7 @@ _PAPER = {
     "epochs": 100,
     "patience": 100,
     "learning_rate": 1e-4,
-    "feature_dropout": 0.0,
-    "label_smoothing": 0.0,
+    "feature_shift": 0.0,
     "averaging": False,
 }
 PRESETS: dict[str, dict[str, Any]] = {

@@ -18,6 +18,7 @@ from napari_histograph.errors import ModelError, SettingsError
 from napari_histograph.features.device import pick_device, pick_precision
 from napari_histograph.features.weights import find_weights
 from napari_histograph.files.identity import checksum
+from napari_histograph.result import Provenance
 from napari_histograph.settings import Extraction, Runtime
 
 Features = NDArray[np.float32]
@@ -52,12 +53,13 @@ class Encoder:
     dtype: torch.dtype
 
     @property
-    def encoding(self) -> str:
-        return "quarters" if self.quarters else "whole"
-
-    @property
-    def precision(self) -> str:
-        return str(self.dtype).removeprefix("torch.")
+    def provenance(self) -> Provenance:
+        return Provenance(
+            encoder=self.name,
+            weights_checksum=self.weights_checksum,
+            encoding="quarters" if self.quarters else "whole",
+            precision=str(self.dtype).removeprefix("torch."),
+        )
 
     def batch_length(self, side: int) -> int:
         return max(_BATCH_PIXELS[self.device.type] // side**2, 1)

@@ -38,7 +38,7 @@ def encode_patches(
             progress.report("Extracting features", span.start / len(squares))
             if not np.isfinite(encoded).all():
                 raise ModelError(
-                    f"{encoder.name} overflows in {encoder.precision}. Use the precision float32."
+                    f"{encoder.name} overflows in {encoder.dtype}. Use the precision float32."
                 )
             if not features.size:
                 features = np.zeros((len(grid), encoded.shape[1]), np.float32)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from napari_histograph.errors import SlideError
 from napari_histograph.imaging.scale import scale_of
-from napari_histograph.imaging.slide import Slide
+from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.imaging.tissue import Mask
 from napari_histograph.settings import Extraction
 
@@ -26,7 +26,6 @@ class Grid:
         patch_size, stride: in working pixels.
         scale: level-0 pixels per working pixel.
         width, height: the slide's, in level-0 pixels.
-        slide_mpp: micrometres per level-0 pixel, or None.
     """
 
     origins: Integers
@@ -35,7 +34,6 @@ class Grid:
     scale: float
     width: int
     height: int
-    slide_mpp: float | None
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -51,13 +49,13 @@ class Grid:
         last = np.maximum(np.array([self.width, self.height]) - self.size, 0)
         return np.minimum((self.origins * self.scale).round().astype(np.int64), last)
 
-    @property
+    @cached_property
     def centres(self) -> NDArray[np.float64]:
         """(N, 2) in level-0 pixels; of the part on the slide, if that is smaller than a patch."""
         return self.coords + np.minimum(self.size, [self.width, self.height]) / 2
 
 
-def lay_grid(slide: Slide, mask: Mask, settings: Extraction) -> Grid:
+def lay_grid(slide: SlideInfo, mask: Mask, settings: Extraction) -> Grid:
     """The patches that hold enough tissue; there may be none."""
     scale = scale_of(slide, settings.mpp)
     size = settings.patch_size
@@ -78,7 +76,7 @@ def lay_grid(slide: Slide, mask: Mask, settings: Extraction) -> Grid:
     if len(rows) > MAX_PATCHES:
         raise too_many
     origins = np.stack([xs[columns], ys[rows]], axis=1)
-    return Grid(origins, size, stride, scale, slide.width, slide.height, slide.mpp)
+    return Grid(origins, size, stride, scale, slide.width, slide.height)
 
 
 def position_keys(origins: Integers) -> Integers:

@@ -14,37 +14,50 @@ from napari_histograph.imaging.grid import Grid
 class PatchMap:
     """
     Attributes:
-        owners: (rows, columns) the index of each cell's patch, or -1 where there is none.
-        cell: a cell's side in level-0 pixels. The raster starts at the slide's corner.
+        owners: (rows, columns) the index of each cell's patch, or -1. It spans the whole slide.
+        cell: a cell's width and height in level-0 pixels.
     """
 
     owners: NDArray[np.int32]
-    cell: float
+    cell: tuple[float, float]
 
-    def paint(self, values: NDArray[Any]) -> NDArray[Any]:
-        """A raster of one value a patch, with zero elsewhere."""
-        return np.append(values, values.dtype.type(0))[self.owners]
+    def paint(self, values: NDArray[Any], shape: tuple[int, ...] | None = None) -> NDArray[Any]:
+        """A raster of each patch's row of `values`, with zero elsewhere; at `shape`, if given."""
+        owners = self.owners if shape is None else stretch(self.owners, shape)
+        return np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)])[owners]
 
     def patch_at(self, x: float, y: float) -> int | None:
         """The patch that owns a level-0 position."""
-        row, column = int(y // self.cell), int(x // self.cell)
+        row, column = int(y // self.cell[1]), int(x // self.cell[0])
         if not (0 <= row < self.owners.shape[0] and 0 <= column < self.owners.shape[1]):
             return None
         return int(self.owners[row, column]) if self.owners[row, column] >= 0 else None
 
 
-def map_patches(grid: Grid) -> PatchMap:
-    # With cells of half a stride, the border between two neighbours falls on a cell's edge.
-    step = grid.stride / 2
-    cell, span = step * grid.scale, round(grid.patch_size / step)
-    shape = [max(round(side / cell), 1) for side in (grid.height, grid.width)]
-    owners = np.full((shape[0] + span + 1, shape[1] + span + 1), -1, np.int32)
-    # The last row and column lie off the lattice. Rounding up keeps each on cells of its own.
-    columns, rows = np.ceil(grid.origins / step).astype(int).T
-    middle = (span - 1) / 2
-    offsets = sorted(
-        product(range(span), repeat=2), key=lambda at: -np.hypot(at[0] - middle, at[1] - middle)
+def stretch(raster: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """The same extent at another resolution, with no values mixed."""
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for new, old in zip(shape[:2], raster.shape[:2], strict=True)
     )
-    for down, across in offsets:
-        owners[rows + down, columns + across] = np.arange(len(grid))
-    return PatchMap(owners[: shape[0], : shape[1]], cell)
+    return raster[np.ix_(rows, columns)]
+
+
+def map_patches(grid: Grid) -> PatchMap:
+    # With cells of about half a stride, the border between two neighbours is near a cell's edge.
+    sides = np.array([grid.width, grid.height])
+    counts = np.maximum((sides / (grid.stride * grid.scale / 2)).round().astype(int), 1)
+    cell = sides / counts
+    first = (grid.coords / cell).round().astype(int)
+    spans = ((grid.coords + grid.size) / cell).round().astype(int).clip(max=counts) - first
+    owners = np.full(counts[::-1], -1, np.int32)
+    nearest = np.full(counts[::-1], np.inf, np.float32)
+    for offset in product(*map(range, spans.max(axis=0, initial=0))):
+        patches = np.flatnonzero((spans > offset).all(axis=1))
+        cells = first[patches] + offset
+        distances = np.hypot(*((cells + 0.5) * cell - grid.centres[patches]).T)
+        columns, rows = cells.T
+        np.minimum.at(nearest, (rows, columns), distances.astype(np.float32))
+        won = distances.astype(np.float32) == nearest[rows, columns]
+        owners[rows[won], columns[won]] = patches[won]
+    return PatchMap(owners, (float(cell[0]), float(cell[1])))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from napari_histograph.errors import SlideError
-from napari_histograph.imaging.slide import Slide
+from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.settings import DEFAULT_MPP
 
 _MOST_ENLARGEMENT = 2.1
@@ -19,7 +19,7 @@ def default_mpp(pixel_sizes: Sequence[float | None]) -> float | None:
     return typical if typical > DEFAULT_MPP * _MOST_ENLARGEMENT else DEFAULT_MPP
 
 
-def scale_of(slide: Slide, mpp: float | None) -> float:
+def scale_of(slide: SlideInfo, mpp: float | None) -> float:
     """Level-0 pixels per working pixel. An `mpp` of None works in the photograph's own pixels."""
     if slide.mpp is None:
         if mpp is None and not slide.scanned:

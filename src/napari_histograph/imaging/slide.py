@@ -8,8 +8,10 @@ from typing import Self
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel
 
 from napari_histograph.errors import SlideError
+from napari_histograph.files.identity import fingerprint
 from napari_histograph.settings import MAX_MPP, MIN_MPP
 from napari_histograph.threads import ahead, cores
 
@@ -24,6 +26,23 @@ _BAND_PIXELS = 2**22
 class Level:
     width: int
     height: int
+
+
+class SlideInfo(BaseModel, frozen=True):
+    """A slide's header, and a fingerprint that follows its content."""
+
+    path: Path
+    width: int
+    height: int
+    levels: int
+    mpp: float | None
+    scanned: bool
+    fingerprint: str
+
+    def summary(self) -> str:
+        size = f"{self.mpp:.4g} µm per pixel" if self.mpp else "pixel size unknown"
+        levels = f"{self.levels} level{'s' * (self.levels > 1)}"
+        return f"{self.width:,} × {self.height:,} pixels, {levels}, {size}"
 
 
 class Slide(ABC):
@@ -49,13 +68,26 @@ class Slide(ABC):
     def close(self) -> None:
         """Let go of the file and of decoded pixels. A later read opens it again."""
 
+    def info(self) -> SlideInfo:
+        return SlideInfo(
+            path=self.path.absolute(),
+            width=self.width,
+            height=self.height,
+            levels=len(self.levels),
+            mpp=self.mpp,
+            scanned=self.scanned,
+            fingerprint=fingerprint(self.path),
+        )
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def read(self, level: int, x: int, y: int, width: int, height: int, fill: int = GLASS) -> Pixels:
+    def read(
+        self, level: int, x: int, y: int, width: int, height: int, fill: int = GLASS
+    ) -> Pixels:
         """A region in the level's own pixels. What lies past the right or bottom edge is `fill`."""
         size = self.levels[level]
         out = np.empty((height, width, 3), np.uint8)

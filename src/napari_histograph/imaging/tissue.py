@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_histograph.imaging.slide import Pixels, Slide
+from napari_histograph.imaging.slide import GLASS, Pixels, Slide
 from napari_histograph.settings import Background
 
 Mask = NDArray[np.bool_]
@@ -36,6 +36,12 @@ class Tissue:
 
     mask: Mask
     dark: bool = False
+    repainted: bool = False
+
+    @property
+    def background(self) -> int:
+        """The grey level that pads an image smaller than a patch."""
+        return 0 if self.dark else GLASS
 
 
 def find_tissue(slide: Slide, background: Background = "auto") -> Tissue:

@@ -9,6 +9,7 @@ from napari_histograph.progress import Progress
 # the few cells nearest to it, so that time grows about linearly.
 EXACT_LIMIT = {"cpu": 12_000, "cuda": 200_000}
 _CELL_SIZE, _CELLS_SEARCHED = 400, 10
+_SAMPLED_PER_CENTRE = 64
 _BLOCK_PAIRS = 2**24
 _STAGE = "Building the graph"
 
@@ -35,8 +36,9 @@ def _closest(
 
 
 def _through_cells(points: Tensor, count: int, progress: Progress) -> Tensor:
-    quiet = Progress(stop=progress.stop)
-    centres = _cell_centres(points, quiet)
+    quiet = progress.silent()
+    # The seed is fixed, because a slide has one graph.
+    centres = k_means(points, max(len(points) // _CELL_SIZE, 1), torch.Generator().manual_seed(0))
     searched = _closest(points, centres, min(_CELLS_SEARCHED, len(centres)), quiet)[1]
     members, visitors = _by_cell(searched[:, :1], len(centres)), _by_cell(searched, len(centres))
     scores = points.new_full((len(points), count), torch.inf)
@@ -50,16 +52,16 @@ def _through_cells(points: Tensor, count: int, progress: Progress) -> Tensor:
     return best
 
 
-def _cell_centres(points: Tensor, progress: Progress) -> Tensor:
-    """A few rounds of k-means on a sample. The seed is fixed: a slide has one graph."""
-    cells = max(len(points) // _CELL_SIZE, 1)
-    order = torch.randperm(len(points), generator=torch.Generator().manual_seed(0))
-    sample = points[order[: cells * 40]].cpu()
-    centres = sample[:cells]
-    for _ in range(5):
-        cell = _closest(sample, centres, 1, progress)[1][:, 0]
-        sizes = cell.bincount(minlength=cells)[:, None]
-        centres = torch.zeros_like(centres).index_add_(0, cell, sample) / sizes.clamp(min=1)
+def k_means(points: Tensor, count: int, generator: torch.Generator, rounds: int = 5) -> Tensor:
+    """(count, D) centres. On the CPU, where sums have a fixed order and so a seed repeats."""
+    order = torch.randperm(max(len(points), count), generator=generator) % len(points)
+    sample = points[order[: count * _SAMPLED_PER_CENTRE]].cpu()
+    centres = sample[:count]
+    for _ in range(rounds):
+        nearest_centre = _closest(sample, centres, 1, Progress())[1][:, 0]
+        sizes = nearest_centre.bincount(minlength=count)[:, None]
+        sums = torch.zeros_like(centres).index_add_(0, nearest_centre, sample)
+        centres = torch.where(sizes > 0, sums / sizes, centres)
     return centres.to(points.device)
 
 

@@ -1,7 +1,5 @@
 """The patch graph: which patches are joined by an edge."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -10,29 +8,11 @@ from torch import Tensor
 
 from napari_histograph.nn.neighbours import nearest
 from napari_histograph.progress import Progress
+from napari_histograph.result import Graph
 from napari_histograph.settings import GraphSettings
 
 _SAMPLED_PATCHES = 1500
 _PAIRS_AT_ONCE = 2**12
-
-
-@dataclass(frozen=True, eq=False)
-class Graph:
-    """Candidate edges, each once. They outnumber the graph's own so that a viewer can move eta.
-
-    Attributes:
-        pairs: (E, 2) patch indices, the lower first.
-        distances: (E,) between the two patches' features. Zero for touching patches in a spatial
-            or combined graph, which are joined whatever they look like.
-        threshold: the paper's eta. A pair no further apart than this is an edge.
-    """
-
-    pairs: NDArray[np.int32]
-    distances: NDArray[np.float32]
-    threshold: float
-
-    def edges(self, threshold: float | None = None) -> NDArray[np.int32]:
-        return self.pairs[self.distances <= (self.threshold if threshold is None else threshold)]
 
 
 def build_graph(
@@ -55,7 +35,9 @@ def build_graph(
     if settings.graph != "spatial" and count > 1:
         found = nearest(features, min(settings.max_neighbours, count - 1), progress).cpu().numpy()
         own = np.arange(count)[:, None]
-        keys = (np.minimum(own, found) * count + np.maximum(own, found))[(found != own) & (found >= 0)]
+        keys = (np.minimum(own, found) * count + np.maximum(own, found))[
+            (found != own) & (found >= 0)
+        ]
         keys = np.setdiff1d(keys, touching[:, 0] * count + touching[:, 1])
         alike = np.stack(np.divmod(keys, count), axis=1)
         distances = _distances(features, alike)

@@ -1,0 +1,3 @@
+from napari_histograph.cli.main import main
+
+main()

@@ -1,0 +1,196 @@
+"""The commands. Each gathers its options, calls a workflow and prints what that returns."""
+
+import logging
+import os
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import napari_histograph as api
+from napari_histograph.cli import options as o
+from napari_histograph.cli.terminal import conclude, progress_bars
+from napari_histograph.errors import Cancelled, HistographError, SettingsError, SlideError
+
+app = typer.Typer(
+    help="Train a slide classifier, and see why it calls a slide as it does. For research only.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    # These libraries log what our own messages say better.
+    for library in ("tifffile", "huggingface_hub"):
+        logging.getLogger(library).addHandler(logging.NullHandler())
+    try:
+        app(prog_name="histograph")
+    except HistographError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(130 if isinstance(error, Cancelled) else 1 if isinstance(error, SlideError) else 2)
+
+
+def _run(workflow: str, arguments: dict[str, Any]) -> Any:
+    """A command's parameters have the names of its workflow's, so they are passed on as they are."""
+    with progress_bars() as progress:
+        given = {name: value for name, value in arguments.items() if name not in ("json", "gui")}
+        return getattr(api, workflow)(progress=progress, **given)
+
+
+def _has_display() -> bool:
+    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+
+
+@app.command()
+def demo(
+    gui: Annotated[bool, typer.Option(help="Open the viewer on the result.")] = True,
+    out: Annotated[Path | None, typer.Option(help="Default: a folder in the cache.")] = None,
+    device: o.Device = None,
+    weights: o.Weights = None,
+    config: o.Config = None,
+    json: o.Json = False,
+) -> None:
+    """Draw a synthetic cohort and slide, train, classify, and open the result."""
+    done = _run("demo", locals())
+    lines = [
+        *done.card.summary(),
+        f"The synthetic slide was called {done.call.summary()}.",
+        f"Model:   {done.model}\nResult:  {done.result}\nPicture: {done.picture}",
+    ]
+    facts = {"model": done.model, "result": done.result, "prediction": done.call.prediction}
+    conclude(json, facts, lines)
+    if gui and _has_display():
+        api.view(done.result, model=done.model)
+    elif gui:
+        print("There is no display, so the viewer was not opened.", file=sys.stderr)
+
+
+@app.command()
+def view(
+    slide: Annotated[Path | None, typer.Argument(help="A slide, or a result folder.")] = None,
+    model: Annotated[Path | None, typer.Option(help="A model to choose in Classify.")] = None,
+) -> None:
+    """Open napari with Histograph's widgets."""
+    if not _has_display():
+        raise SettingsError("There is no display for the viewer. The other commands need none.")
+    api.view(slide, model=model)
+
+
+@app.command()
+def info(slide: Path, slide_mpp: o.SlideMpp = None, json: o.Json = False) -> None:
+    """Show a slide's size, levels and pixel size."""
+    header = api.info(slide, slide_mpp=slide_mpp)
+    conclude(json, header.model_dump(mode="json"), [header.summary()])
+
+
+@app.command()
+def check(
+    cohort: o.Cohort,
+    slides: o.SlidesFolder = None,
+    patients: o.Patients = None,
+    patient_pattern: o.PatientPattern = None,
+    slide_mpp: o.SlideMpp = None,
+    config: o.Config = None,
+    json: o.Json = False,
+) -> None:
+    """Count a cohort's slides, classes and patients, and list its problems."""
+    found = _run("check", locals())
+    conclude(json, asdict(found), found.summary())
+    raise typer.Exit(1 if found.problems else 0)
+
+
+@app.command()
+def extract(
+    slides: o.Slides,
+    out: Annotated[Path, typer.Option(help="The folder for one .h5 file a slide.")],
+    encoder: o.Encoder = None,
+    patch_size: o.PatchSize = None,
+    overlap: o.Overlap = None,
+    mpp: o.Mpp = None,
+    slide_mpp: o.SlideMpp = None,
+    device: o.Device = None,
+    precision: o.Precision = None,
+    weights: o.Weights = None,
+    config: o.Config = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
+) -> None:
+    """Write patch features, in the layout that CLAM and TRIDENT read."""
+    done = _run("extract", locals())
+    facts = {"slides": len(done.files), "patches": done.patches, "seconds": done.seconds}
+    line = f"Slides: {len(done.files)}. Patches: {done.patches:,}. Seconds: {done.seconds:.1f}."
+    conclude(json, facts, [line], done.failures)
+
+
+@app.command()
+def train(
+    cohort: o.Cohort,
+    out: Annotated[Path, typer.Option(help="The folder to save the model in.")],
+    slides: o.SlidesFolder = None,
+    patients: o.Patients = None,
+    patient_pattern: o.PatientPattern = None,
+    method: o.Method = None,
+    preset: o.PresetName = None,
+    epochs: o.Epochs = None,
+    seed: o.Seed = None,
+    encoder: o.Encoder = None,
+    patch_size: o.PatchSize = None,
+    overlap: o.Overlap = None,
+    mpp: o.Mpp = None,
+    slide_mpp: o.SlideMpp = None,
+    device: o.Device = None,
+    precision: o.Precision = None,
+    weights: o.Weights = None,
+    config: o.Config = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
+) -> None:
+    """Train a classifier. Ctrl-C stops it and keeps the best model so far."""
+    done = _run("train", locals())
+    facts = done.card.model_dump(
+        mode="json", include={"classes", "scores", "caveats", "best_epoch"}
+    )
+    facts |= {"model": done.folder, "validation": done.validation, "warnings": done.warnings}
+    lines = [*done.card.summary(), *done.warnings, f"Saved in {done.folder}"]
+    conclude(json, facts, lines, done.failures)
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(help="A folder from `train`.")],
+    slides: o.Slides,
+    out: Annotated[Path, typer.Option(help="The folder for the results.")],
+    slide_mpp: o.SlideMpp = None,
+    model_mpp: o.ModelMpp = None,
+    device: o.Device = None,
+    precision: o.Precision = None,
+    weights: o.Weights = None,
+    config: o.Config = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
+) -> None:
+    """Classify slides. Those already classified in the same way are skipped."""
+    done = _run("predict", locals())
+    calls = {
+        name: {"prediction": call.prediction, "probabilities": call.by_class, "flags": call.flags}
+        for name, call in done.calls.items()
+    }
+    lines = [*(f"{name}: {call.summary()}" for name, call in done.calls.items()), f"Saved in {out}"]
+    conclude(json, {"slides": len(calls), "predictions": calls}, lines, done.failures)
+
+
+@app.command()
+def export(
+    result: Annotated[Path, typer.Argument(help="One slide's folder from `predict`.")],
+    format: Annotated[str, typer.Option(help="geojson, ome-zarr, png, report or csv.")],
+    out: Annotated[Path, typer.Option(help="The file to write.")],
+    slide: Annotated[Path | None, typer.Option(help="The slide, if it has moved.")] = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
+) -> None:
+    """Write a result for QuPath, as a picture, or as a report."""
+    path = api.export(result, format, out, slide=slide, overwrite=overwrite)  # type: ignore[arg-type]
+    conclude(json, {"path": path}, [f"Saved {path}"])

@@ -1,0 +1,63 @@
+"""The options that commands share. Each defaults to None: the defaults live in `settings`."""
+
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import typer
+
+from napari_histograph.settings import DEFAULT_MPP, MethodName, PatientSource, Preset, Settings
+
+
+def _setting(name: str, text: str, panel: str, choices: Any = None) -> Any:
+    default = Settings.model_fields[name].default
+    listed = f" One of {', '.join(get_args(choices))}." if choices else ""
+    shown = "" if default is None else f" Default: {default}."
+    return typer.Option(help=text + listed + shown, rich_help_panel=panel)
+
+
+Slides = Annotated[list[Path], typer.Argument(help="Slides, or folders to search for them.")]
+Cohort = Annotated[Path, typer.Argument(help="A folder of class subfolders, or a label sheet.")]
+SlidesFolder = Annotated[
+    Path | None, typer.Option(help="Where a sheet's slides are. Default: the sheet's folder.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is in the way.")]
+Config = Annotated[Path | None, typer.Option(help="A TOML file of settings. Options win over it.")]
+
+Device = Annotated[str | None, _setting("device", "cpu, cuda, cuda:N, mps or auto.", "Machine")]
+Precision = Annotated[
+    str | None, _setting("precision", "float32, float16, bfloat16 or auto.", "Machine")
+]
+Weights = Annotated[
+    Path | None, _setting("weights", "The encoder's .safetensors file, for use offline.", "Machine")
+]
+
+Mpp = Annotated[
+    float | None,
+    _setting("mpp", f"Pixel size to work at, in µm. Default: {DEFAULT_MPP}.", "Patches"),
+]
+SlideMpp = Annotated[
+    float | None, _setting("slide_mpp", "Pixel size in µm of files that give none.", "Patches")
+]
+ModelMpp = Annotated[
+    float | None,
+    _setting("model_mpp", "Pixel size in µm of the training images, if they gave none.", "Patches"),
+]
+PatchSize = Annotated[int | None, _setting("patch_size", "In working pixels.", "Patches")]
+Overlap = Annotated[float | None, _setting("overlap", "From 0 to 0.9.", "Patches")]
+Encoder = Annotated[
+    str | None,
+    _setting("encoder", "resnet18, densenet121, vgg16, efficientnet_b0 or a timm name.", "Patches"),
+]
+
+Patients = Annotated[
+    str | None, _setting("patients", "Where patients come from.", "Patients", PatientSource)
+]
+PatientPattern = Annotated[
+    str | None,
+    _setting("patient_pattern", "A regular expression for the patient in a file name.", "Patients"),
+]
+Method = Annotated[str | None, _setting("method", "The classifier.", "Training", MethodName)]
+PresetName = Annotated[str | None, _setting("preset", "A paper's settings.", "Training", Preset)]
+Epochs = Annotated[int | None, _setting("epochs", "At most this many.", "Training")]
+Seed = Annotated[int | None, _setting("seed", "The same seed repeats a run.", "Training")]

@@ -1,0 +1,64 @@
+"""The colours of overlays, the same in the viewer and in every export.
+
+They come from the Okabe-Ito palette, which colour-blind readers can tell apart.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Colour = tuple[int, int, int]
+
+TISSUE: Colour = (0, 158, 115)
+PATCHES: Colour = (86, 180, 233)
+NODES: Colour = (240, 228, 66)
+TOUCHING: Colour = (0, 0, 0)
+ALIKE: Colour = (0, 114, 178)
+SUPPORTS: Colour = (255, 176, 0)
+OPPOSES: Colour = (0, 114, 178)
+CLUSTER_OPACITY = 0.55
+
+_HUES = np.array(
+    [
+        (230, 159, 0),
+        (86, 180, 233),
+        (0, 158, 115),
+        (240, 228, 66),
+        (0, 114, 178),
+        (213, 94, 0),
+        (204, 121, 167),
+        (90, 90, 90),
+    ]
+)
+# Each later round of the eight hues is mixed with white (above zero) or black (below).
+_SHADES = (0.0, -0.45, 0.5, -0.7)
+
+# Evidence, as a share of the model's scale, and its RGBA. Evidence against a class is kept faint:
+# every patch of a benign slide has some, and that slide should look quiet.
+EVIDENCE_STOPS = np.array([-1, -0.05, 0, 0.05, 0.3, 1])
+EVIDENCE_COLOURS = np.array(
+    [
+        (*OPPOSES, 70),
+        (*OPPOSES, 0),
+        (*OPPOSES, 0),
+        (*SUPPORTS, 0),
+        (*SUPPORTS, 120),
+        (*SUPPORTS, 200),
+    ]
+)
+
+
+def category_colour(number: int) -> Colour:
+    """For clusters and classes, numbered from 1."""
+    turn, hue = divmod(number - 1, len(_HUES))
+    shade = _SHADES[turn % len(_SHADES)]
+    red, green, blue = (_HUES[hue] * (1 - abs(shade)) + 255 * max(shade, 0)).round().astype(int)
+    return int(red), int(green), int(blue)
+
+
+def evidence_colours(strengths: NDArray[np.float32]) -> NDArray[np.float64]:
+    """(N, 4) RGBA from 0 to 255, for evidence divided by the model's scale."""
+    return np.stack([np.interp(strengths, EVIDENCE_STOPS, part) for part in EVIDENCE_COLOURS.T], 1)
+
+
+def css(colour: Colour) -> str:
+    return "#{:02x}{:02x}{:02x}".format(*colour)

@@ -1,0 +1,106 @@
+"""A slide with one overlay, a caption, a legend and a scale bar, drawn without a display."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from napari_histograph.exports import colours
+from napari_histograph.exports.names import NOTICE, PATCHES, TISSUE, clusters_name, evidence_name
+from napari_histograph.files.atomic import whole_file
+from napari_histograph.imaging.patch_map import stretch
+from napari_histograph.imaging.slide import Pixels, Slide
+from napari_histograph.result import Result
+
+_LONGEST_SIDE, _LEAST_WIDTH = 1600, 640
+_MARGIN, _LINE, _FONT_SIZE = 14, 26, 17
+
+Legend = Sequence[tuple[colours.Colour, str]]
+
+
+def backdrop(slide: Slide) -> Pixels:
+    return slide.overview(max(max(slide.width, slide.height) / _LONGEST_SIDE, 1))
+
+
+def main_layer(result: Result) -> str:
+    """The layer that says most about a result."""
+    return evidence_name(result.call.finding) if result.call else PATCHES
+
+
+def overlay(
+    result: Result, layer: str, shape: tuple[int, ...]
+) -> tuple[NDArray[np.float64], Legend]:
+    """A layer as RGBA at `shape`, and what its colours mean. The graph's layers show patches."""
+    paint, explanation = result.patch_map.paint, result.explanation
+    if result.call and explanation:
+        for index, label in enumerate(result.call.classes):
+            if layer == evidence_name(label):
+                strengths = explanation.evidence[:, index] / explanation.evidence_scale[index]
+                legend = [(colours.SUPPORTS, f"for {label}"), (colours.OPPOSES, "against")]
+                return paint(colours.evidence_colours(strengths), shape), legend
+        for level, clusters in enumerate(explanation.clusters.T, 1):
+            if layer == clusters_name(level):
+                opacity = 255 * colours.CLUSTER_OPACITY
+                table = [(*colours.category_colour(n), opacity) for n in range(clusters.max() + 1)]
+                legend = [
+                    (colours.category_colour(n), str(n)) for n in np.unique(clusters).tolist()
+                ]
+                return paint(np.array(table)[clusters], shape), legend
+    if layer == TISSUE:
+        mask, colour = stretch(result.tissue.mask, shape), colours.TISSUE
+    else:
+        mask, colour, layer = (
+            paint(np.ones(len(result.grid), bool), shape),
+            colours.PATCHES,
+            PATCHES,
+        )
+    return mask[..., None] * np.array([*colour, 90.0]), [(colour, layer.lower())]
+
+
+def draw_figure(result: Result, picture: Pixels, layer: str) -> Image.Image:
+    """`picture` is the whole slide, as `backdrop` gives it."""
+    rgba, legend = overlay(result, layer, picture.shape)
+    opacity = rgba[..., 3:] / 255
+    blended = Image.fromarray((picture * (1 - opacity) + rgba[..., :3] * opacity).astype(np.uint8))
+    width = max(blended.width, _LEAST_WIDTH)
+    figure = Image.new("RGB", (width, blended.height + _LINE * (len(legend) + 8)), "white")
+    figure.paste(blended)
+    pen, top = ImageDraw.Draw(figure), blended.height + _MARGIN
+    font = ImageFont.load_default(_FONT_SIZE)
+    _scale_bar(pen, font, result, blended.width, top)
+    title = f"Call: {result.call.summary()}. {layer}" if result.call else layer
+    pen.text((_MARGIN, top + _LINE), title, "black", font)
+    left, top = float(_MARGIN), top + 2 * _LINE
+    for colour, text in legend:
+        length = _LINE + pen.textlength(text, font) + _MARGIN
+        if left + length > width:
+            left, top = _MARGIN, top + _LINE
+        pen.rectangle((left, top + 2, left + _FONT_SIZE, top + 2 + _FONT_SIZE), colour)
+        pen.text((left + _LINE, top), text, "black", font)
+        left += length
+    pen.text((_MARGIN, top + _LINE), NOTICE, "dimgrey", font)
+    return figure.crop((0, 0, width, top + 2 * _LINE + _MARGIN))
+
+
+def _scale_bar(
+    pen: ImageDraw.ImageDraw,
+    font: ImageFont.ImageFont | ImageFont.FreeTypeFont,
+    result: Result,
+    width: int,
+    top: int,
+) -> None:
+    across = result.slide.width * (result.slide.mpp or 1)
+    power = 10 ** math.floor(math.log10(across / 4))
+    length = max(step * power for step in (1, 2, 5) if step * power <= across / 4)
+    right = _MARGIN + length / across * width
+    pen.rectangle((_MARGIN, top + 8, right, top + 13), "black")
+    label = f"{length / 1000:g} mm" if result.slide.mpp else f"{length:g} pixels"
+    pen.text((right + _MARGIN, top), label, "black", font)
+
+
+def write_png(image: Image.Image, path: Path) -> None:
+    with whole_file(path) as temporary:
+        image.save(temporary, "PNG", compress_level=3)

@@ -1,0 +1,112 @@
+"""Layers as GeoJSON annotations that QuPath imports, in level-0 pixels."""
+
+import json
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from napari_histograph.exports import colours
+from napari_histograph.exports.names import (
+    EDGES,
+    NODES,
+    PATCHES,
+    TISSUE,
+    clusters_name,
+    evidence_name,
+)
+from napari_histograph.exports.outlines import outline
+from napari_histograph.files.atomic import whole_file
+from napari_histograph.result import Result
+
+# A patch is outlined as evidence from this share of the model's scale.
+EVIDENCE_SHARE = 0.25
+
+Feature = dict[str, Any]
+
+
+def write_geojson(result: Result, path: Path, layers: Collection[str] | None = None) -> None:
+    """`layers` are layer names. By default all but the graph, which would bury the rest."""
+
+    def wanted(name: str) -> bool:
+        return name not in (NODES, EDGES) if layers is None else name in layers
+
+    features = []
+    if wanted(TISSUE):
+        features.append(_tissue(result))
+    if wanted(PATCHES):
+        everything = np.ones(len(result.grid), bool)
+        features.append(_region(result, everything, PATCHES, colours.PATCHES))
+    if wanted(NODES):
+        features.append(_feature(shapely.MultiPoint(result.grid.centres), NODES, colours.NODES, {}))
+    if wanted(EDGES) and result.graph:
+        lines = shapely.linestrings(result.grid.centres[result.graph.edges()])
+        features.append(_feature(shapely.MultiLineString(list(lines)), EDGES, colours.ALIKE, {}))
+    for layer, name, chosen, colour in _explained(result):
+        if wanted(layer):
+            features.append(_region(result, chosen, name, colour))
+    collection = {"type": "FeatureCollection", "features": [f for f in features if f]}
+    with whole_file(path) as temporary:
+        temporary.write_text(json.dumps(collection, allow_nan=False), encoding="utf-8")
+
+
+def _explained(result: Result) -> Iterator[tuple[str, str, NDArray[np.bool_], colours.Colour]]:
+    """The layer, name, patches and colour of each cluster and of each class's evidence."""
+    if not (result.call and (explanation := result.explanation)):
+        return
+    for level, clusters in enumerate(explanation.clusters.T, 1):
+        for number in np.unique(clusters).tolist():
+            name = f"Level {level} cluster {number}"
+            yield clusters_name(level), name, clusters == number, colours.category_colour(number)
+    strong = explanation.evidence >= EVIDENCE_SHARE * explanation.evidence_scale
+    for index, label in enumerate(result.call.classes):
+        name = evidence_name(label)
+        yield name, name, strong[:, index], colours.category_colour(index + 1)
+
+
+def _tissue(result: Result) -> Feature | None:
+    mask, slide = result.tissue.mask, result.slide
+    shape = outline(mask, (slide.width / mask.shape[1], slide.height / mask.shape[0]))
+    measurements = _area(result, shape)
+    if result.call:
+        measurements |= {f"Probability of {c}": p for c, p in result.call.by_class.items()}
+    return _feature(shape, TISSUE, colours.TISSUE, measurements)
+
+
+def _region(
+    result: Result, chosen: NDArray[np.bool_], name: str, colour: colours.Colour
+) -> Feature | None:
+    if not chosen.any():
+        return None
+    shape = outline(result.patch_map.paint(chosen), result.patch_map.cell)
+    measurements = {"Patches": float(chosen.sum())} | _area(result, shape)
+    if result.call and result.explanation:
+        means = result.explanation.evidence[chosen].mean(axis=0).tolist()
+        names = (f"Mean evidence for {label}" for label in result.call.classes)
+        measurements |= dict(zip(names, means, strict=True))
+    return _feature(shape, name, colour, measurements)
+
+
+def _area(result: Result, shape: shapely.Geometry) -> dict[str, float]:
+    mpp = result.slide.mpp
+    return {"Area mm^2": shape.area * mpp**2 / 1e6} if mpp else {"Area px^2": shape.area}
+
+
+def _feature(
+    shape: shapely.Geometry, name: str, colour: colours.Colour, measurements: dict[str, float]
+) -> Feature | None:
+    if shape.is_empty:
+        return None
+    return {
+        "type": "Feature",
+        "geometry": json.loads(shapely.to_geojson(shape)),
+        "properties": {
+            "objectType": "annotation",
+            "name": name,
+            "classification": {"name": name, "color": list(colour)},
+            "measurements": measurements,
+        },
+    }

@@ -1,0 +1,47 @@
+"""Patch features in the layout that CLAM and TRIDENT read."""
+
+from pathlib import Path
+
+import h5py
+
+from napari_histograph.errors import StorageError
+from napari_histograph.files.atomic import whole_file
+from napari_histograph.result import Result
+
+_FORMAT_VERSION = 1
+# TRIDENT's convention for naming a pixel size: 0.5 µm is 20x.
+_MAGNIFICATION_TIMES_MPP = 10
+
+
+def write_features(result: Result, path: Path, key: str = "") -> None:
+    """`key` lets a later run see that the file is already what it would write."""
+    if result.features is None:
+        raise StorageError(f"{result.slide.path.name} has no features yet. Extract them first.")
+    grid, mpp = result.grid, result.slide.mpp
+    with whole_file(path) as temporary, h5py.File(temporary, "w") as file:
+        file.attrs.update(format_version=_FORMAT_VERSION, key=key)
+        features = file.create_dataset("features", data=result.features.values)
+        features.attrs.update(result.features.provenance.model_dump())
+        coords = file.create_dataset("coords", data=grid.coords)
+        coords.attrs.update(
+            patch_size=grid.patch_size,
+            patch_size_level0=grid.size,
+            overlap=grid.patch_size - grid.stride,
+            level0_width=grid.width,
+            level0_height=grid.height,
+        )
+        if mpp:
+            coords.attrs.update(
+                level0_mpp=mpp,
+                mpp=mpp * grid.scale,
+                level0_magnification=_MAGNIFICATION_TIMES_MPP / mpp,
+                target_magnification=_MAGNIFICATION_TIMES_MPP / (mpp * grid.scale),
+            )
+
+
+def saved_key(path: Path) -> str | None:
+    try:
+        with h5py.File(path, "r") as file:
+            return file.attrs.get("key")
+    except OSError:
+        return None

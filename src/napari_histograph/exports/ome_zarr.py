@@ -1,0 +1,72 @@
+"""An overview of the slide with its tissue and clusters as labels: OME-Zarr 0.4, on zarr format 2."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+
+from napari_histograph.errors import StorageError
+from napari_histograph.exports import colours
+from napari_histograph.files.atomic import whole_folder
+from napari_histograph.imaging.slide import Level, Slide
+from napari_histograph.result import Result
+
+_VERSION = "0.4"
+
+
+def write_ome_zarr(result: Result, slide: Slide, path: Path) -> None:
+    """Everything is at the resolution of the tissue mask."""
+    if (
+        path.exists()
+        and not (path / ".zgroup").exists()
+        and (path.is_file() or any(path.iterdir()))
+    ):
+        raise StorageError(f"{path}: exists and is not an OME-Zarr. Choose another name.")
+    shape = result.tissue.mask.shape
+    picture = slide.picture(0, 0, slide.width, slide.height, Level(shape[1], shape[0]))
+    labels = {"tissue": (result.tissue.mask, {1: colours.TISSUE})}
+    for level, clusters in enumerate(
+        result.explanation.clusters.T if result.explanation else (), 1
+    ):
+        palette = {
+            number: colours.category_colour(number) for number in np.unique(clusters).tolist()
+        }
+        labels[f"clusters_{level}"] = result.patch_map.paint(clusters, shape), palette
+    with whole_folder(path) as staged:
+        root = zarr.open_group(staged, mode="w", zarr_format=2)
+        _write_image(root, picture.transpose(2, 0, 1), result)
+        folder = root.create_group("labels", attributes={"labels": list(labels)})
+        for name, (raster, palette) in labels.items():
+            group = folder.create_group(name)
+            _write_image(group, raster.astype(np.uint16)[None], result)
+            group.attrs["image-label"] = {
+                "version": _VERSION,
+                "colors": [{"label-value": n, "rgba": [*c, 255]} for n, c in palette.items()],
+                "source": {"image": "../../"},
+            }
+
+
+def _write_image(group: zarr.Group, pixels: NDArray[Any], result: Result) -> None:
+    slide = result.slide
+    group.create_array(
+        "0",
+        data=pixels,
+        chunks=(1, 1024, 1024),
+        compressors={"id": "zlib", "level": 3},
+        chunk_key_encoding={"name": "v2", "separator": "/"},
+    )
+    unit = {"unit": "micrometer"} if slide.mpp else {}
+    cell = np.array([slide.height, slide.width]) / pixels.shape[1:] * (slide.mpp or 1)
+    scale = {"type": "scale", "scale": [1.0, *cell.tolist()]}
+    group.attrs["multiscales"] = [
+        {
+            "version": _VERSION,
+            "axes": [
+                {"name": "c", "type": "channel"},
+                *({"name": name, "type": "space", **unit} for name in "yx"),
+            ],
+            "datasets": [{"path": "0", "coordinateTransformations": [scale]}],
+        }
+    ]

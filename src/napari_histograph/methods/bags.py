@@ -1,0 +1,54 @@
+"""Slides as bags of patch features, held for training in bounded memory."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from napari_histograph.nn.adjacency import Sparse
+from napari_histograph.result import Result
+
+_MEMORY_BYTES = 2 * 2**30
+
+
+@dataclass(frozen=True)
+class Bag:
+    features: Tensor
+    adjacency: Sparse
+
+    @classmethod
+    def of(cls, result: Result) -> "Bag":
+        assert result.features is not None
+        assert result.graph is not None
+        adjacency = Sparse.from_pairs(torch.from_numpy(result.graph.edges()), len(result.grid))
+        return cls(torch.from_numpy(result.features.values), adjacency)
+
+    def to(self, device: torch.device) -> "Bag":
+        adjacency = Sparse(self.adjacency.columns.to(device), self.adjacency.starts.to(device))
+        return Bag(self.features.to(device), adjacency)
+
+
+class BagStore:
+    """A list of bags. Those past the memory budget wait in files in `folder`."""
+
+    def __init__(self, folder: Path, device: torch.device, budget: int = _MEMORY_BYTES) -> None:
+        self._folder, self.device, self._budget = folder, device, budget
+        self._bags: list[Bag | Path] = []
+
+    def append(self, bag: Bag) -> None:
+        self._budget -= bag.features.nbytes + bag.adjacency.columns.nbytes
+        if self._budget >= 0:
+            self._bags.append(bag.to(self.device))
+            return
+        path = self._folder / f"{len(self._bags)}.safetensors"
+        save_file({"features": bag.features, **vars(bag.adjacency)}, path)
+        self._bags.append(path)
+
+    def __getitem__(self, index: int) -> Bag:
+        bag = self._bags[index]
+        if isinstance(bag, Bag):
+            return bag
+        saved = load_file(bag)
+        return Bag(saved.pop("features"), Sparse(**saved)).to(self.device)

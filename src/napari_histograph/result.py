@@ -1,0 +1,140 @@
+"""What is known of one slide, as plain data. Layers, files and reports are views of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from napari_histograph.errors import StorageError
+from napari_histograph.files.discovery import fold
+from napari_histograph.imaging.grid import Grid
+from napari_histograph.imaging.patch_map import PatchMap, map_patches
+from napari_histograph.imaging.slide import SlideInfo
+from napari_histograph.imaging.tissue import Tissue
+
+NOTHING_FOUND = ("normal", "benign", "negative")
+_CLOSE_CALL = 0.2
+
+
+class Provenance(BaseModel, frozen=True):
+    """How features were made. Features that differ in any of these must not be mixed."""
+
+    encoder: str
+    weights_checksum: str
+    encoding: str
+    precision: str
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureSet:
+    """(N, D) values, one row a patch."""
+
+    values: NDArray[np.float32]
+    provenance: Provenance
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Candidate edges, each once. They outnumber the graph's own so that a viewer can move eta.
+
+    Attributes:
+        pairs: (E, 2) patch indices, the lower first.
+        distances: (E,) between the two patches' features. Zero for touching patches in a spatial
+            or combined graph, which are joined whatever they look like.
+        threshold: the paper's eta. A pair no further apart than this is an edge.
+    """
+
+    pairs: NDArray[np.int32]
+    distances: NDArray[np.float32]
+    threshold: float
+
+    def edges(self, threshold: float | None = None) -> NDArray[np.int32]:
+        return self.pairs[self.distances <= (self.threshold if threshold is None else threshold)]
+
+
+class Call(BaseModel, frozen=True):
+    """A model's verdict on a slide.
+
+    Attributes:
+        model: identifies the model's weights and settings.
+        key: identifies the slide, patches, features and model that together gave the verdict.
+    """
+
+    classes: tuple[str, ...]
+    probabilities: tuple[float, ...]
+    prediction: str
+    flags: tuple[str, ...]
+    model: str
+    method: str
+    key: str
+
+    @property
+    def by_class(self) -> dict[str, float]:
+        return dict(zip(self.classes, self.probabilities, strict=True))
+
+    def summary(self) -> str:
+        details = "; ".join([percent(self.by_class[self.prediction]), *self.flags])
+        return f"{self.prediction} ({details})"
+
+    @property
+    def finding(self) -> str:
+        """The likeliest class that means something was found: the one whose evidence to show."""
+        return max(self.classes, key=lambda c: (fold(c) not in NOTHING_FOUND, self.by_class[c]))
+
+
+def percent(probability: float) -> str:
+    """No model is certain, so rounding must not say that it is."""
+    if 0.001 <= probability <= 0.999:
+        return f"{probability:.1%}"
+    return "over 99.9%" if probability > 0.5 else "under 0.1%"
+
+
+def doubts(probabilities: NDArray[np.float64]) -> tuple[str, ...]:
+    second, first = np.sort(probabilities)[-2:]
+    return ("close call",) if first - second < _CLOSE_CALL else ()
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """Why a graph model made its call.
+
+    Attributes:
+        evidence: (N, classes) signed; its mean over patches is the slide's centred logit.
+        evidence_scale: (classes,) the evidence drawn at full strength, fixed by the model.
+        clusters: (N, levels) numbered from 1. Each lies wholly within one of the next level.
+        remoteness: (N, levels) a patch's distance from the mean features of its cluster.
+    """
+
+    evidence: NDArray[np.float32]
+    evidence_scale: NDArray[np.float32]
+    clusters: NDArray[np.int32]
+    remoteness: NDArray[np.float32]
+
+    def typical_patches(self, level: int, cluster: int, count: int) -> NDArray[np.intp]:
+        """The patches nearest to their cluster's mean, nearest first. Levels count from 1."""
+        members = np.flatnonzero(self.clusters[:, level - 1] == cluster)
+        return members[np.argsort(self.remoteness[members, level - 1], kind="stable")[:count]]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Each step of the work fills in more of it. Positions are in level-0 pixels."""
+
+    slide: SlideInfo
+    tissue: Tissue
+    grid: Grid
+    features: FeatureSet | None = None
+    graph: Graph | None = None
+    call: Call | None = None
+    explanation: Explanation | None = None
+
+    @cached_property
+    def patch_map(self) -> PatchMap:
+        return map_patches(self.grid)
+
+    def require_call(self) -> Call:
+        if self.call is None:
+            raise StorageError(f"{self.slide.path.name} has not been classified yet.")
+        return self.call

@@ -1,0 +1,113 @@
+"""One slide's result as a folder, from which its layers come back with nothing computed."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_histograph.errors import OccupiedError, StorageError
+from napari_histograph.files.atomic import whole_folder
+from napari_histograph.imaging.grid import Grid
+from napari_histograph.imaging.slide import SlideInfo
+from napari_histograph.imaging.tissue import Tissue
+from napari_histograph.result import Call, Explanation, Graph, Result
+from napari_histograph.storage.manifest import Manifest, read_manifest, verify, write_manifest
+from napari_histograph.storage.tables import (
+    PATCHES,
+    PREDICTIONS,
+    has_header,
+    write_patches,
+    write_predictions,
+)
+
+RECORD = "result.json"
+_ARRAYS = "layers.npz"
+_PARTS = {"tissue": Tissue, "grid": Grid, "graph": Graph, "explanation": Explanation}
+
+
+class Record(Manifest, frozen=True):
+    format_version: int = 1
+    slide: SlideInfo
+    call: Call
+
+
+def save_result(result: Result, folder: Path) -> None:
+    arrays = {
+        f"{part}.{name}": value
+        for part in _PARTS
+        if getattr(result, part) is not None
+        for name, value in _fields(getattr(result, part))
+    }
+    record = Record(slide=result.slide, call=result.require_call())
+    with whole_folder(folder) as staged:
+        np.savez_compressed(staged / _ARRAYS, **arrays)
+        write_patches(result, staged / PATCHES)
+        write_manifest(record, staged / RECORD, staged / _ARRAYS)
+
+
+def _fields(part: Any) -> list[tuple[str, Any]]:
+    return [(field.name, getattr(part, field.name)) for field in fields(part)]
+
+
+def read_record(folder: Path) -> Record:
+    return read_manifest(Record, folder / RECORD, StorageError)
+
+
+def intact_record(folder: Path) -> Record | None:
+    """The record of a folder whose files are all there, or None."""
+    try:
+        record = read_record(folder)
+        verify(record, folder / _ARRAYS, StorageError)
+    except StorageError:
+        return None
+    return record if (folder / PATCHES).exists() else None
+
+
+def holds_result(folder: Path) -> bool:
+    """Whether saving here would replace anything."""
+    return folder.is_file() or any((folder / name).exists() for name in (RECORD, _ARRAYS, PATCHES))
+
+
+def load_result(folder: str | Path) -> Result:
+    """A slide's folder from `predict`, as a `Result` without features."""
+    folder = Path(folder)
+    record = read_record(folder)
+    verify(record, folder / _ARRAYS, StorageError)
+    saved: dict[str, dict[str, Any]] = {}
+    with np.load(folder / _ARRAYS, allow_pickle=False) as arrays:
+        for key, value in arrays.items():
+            part, name = key.split(".")
+            saved.setdefault(part, {})[name] = value if value.ndim else value.item()
+    parts = {part: _PARTS[part](**values) for part, values in saved.items()}
+    return Result(slide=record.slide, call=record.call, **parts)
+
+
+def _records(folder: Path) -> dict[str, Record]:
+    records = {}
+    for path in folder.glob(f"*/{RECORD}"):
+        with suppress(StorageError):
+            records[path.parent.name] = read_record(path.parent)
+    return records
+
+
+def require_own_folder(folder: Path, model: str, classes: Sequence[str]) -> None:
+    """Refuse a folder whose table of predictions this model could not rewrite without loss."""
+    if any(record.call.model != model for record in _records(folder).values()):
+        raise OccupiedError(folder, "holds another model's results")
+    if (folder / PREDICTIONS).exists() and not has_header(folder / PREDICTIONS, classes):
+        raise OccupiedError(folder / PREDICTIONS, "was edited, or is not this model's")
+
+
+def update_predictions(
+    folder: Path, model: str, classes: Sequence[str], failed: Collection[Path] = ()
+) -> None:
+    """List every result of this model in the folder, from this run or an earlier one."""
+    calls = {
+        name: record.call
+        for name, record in _records(folder).items()
+        if record.call.model == model and record.slide.path not in failed
+    }
+    write_predictions(calls, classes, folder / PREDICTIONS)

@@ -1,0 +1,102 @@
+"""From a file to its tissue and patches. Nothing here imports torch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from napari_histograph.errors import SlideError
+from napari_histograph.imaging.grid import lay_grid
+from napari_histograph.imaging.readers import open_slide
+from napari_histograph.imaging.slide import Slide, SlideInfo
+from napari_histograph.imaging.tissue import Tissue, find_tissue
+from napari_histograph.progress import Progress
+from napari_histograph.result import Result
+from napari_histograph.settings import DEFAULT_MPP, Extraction, ExtractSettings, Runtime, resolve
+from napari_histograph.threads import ahead, cores
+
+
+def info(slide: str | Path, *, slide_mpp: float | None = None) -> SlideInfo:
+    """A slide's size, levels and pixel size. No pixels are decoded."""
+    with open_slide(slide, resolve(Runtime, slide_mpp=slide_mpp).slide_mpp) as opened:
+        return opened.info()
+
+
+def find_patches(slide: str | Path, *, tissue: Tissue | None = None, **options: Any) -> Result:
+    """A slide's tissue, found or given, and the patches on it. There may be none."""
+    settings = resolve(ExtractSettings, **options)
+    with open_slide(slide, settings.slide_mpp) as opened:
+        return Surveyor(settings, any_scale=True).survey(opened, tissue)
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    """
+    Attributes:
+        any_scale: no model fixes the scale, so with no `mpp` each slide gets the usual one for it.
+    """
+
+    extraction: Extraction
+    any_scale: bool = False
+
+    def survey(self, slide: Slide, tissue: Tissue | None = None) -> Result:
+        extraction, header = self.extraction, slide.info()
+        if self.any_scale and slide.mpp and not extraction.mpp:
+            extraction = extraction.model_copy(update={"mpp": DEFAULT_MPP})
+        tissue = tissue or find_tissue(slide, extraction.background)
+        return Result(header, tissue, lay_grid(header, tissue.mask, extraction))
+
+    def each(
+        self,
+        paths: Sequence[Path],
+        slide_mpp: float | None,
+        work: Callable[[int, Slide, Result, Progress], None],
+        stage: str,
+        progress: Progress,
+    ) -> list[SlideError]:
+        """Call `work` on each slide that has patches, while the next few are being surveyed.
+
+        Returns:
+            The slides that failed, here or in `work`. They stop no other.
+        """
+        failures = []
+        for index, surveyed in enumerate(self._ahead(paths, slide_mpp)):
+            part = progress.part(stage, index, len(paths))
+            part.report(stage, 0)
+            if isinstance(surveyed, SlideError):
+                failures.append(surveyed)
+                continue
+            with surveyed[0]:
+                try:
+                    work(index, *surveyed, part)
+                except SlideError as failure:
+                    failures.append(failure.bare())
+        progress.report(stage, 1)
+        return failures
+
+    def _ahead(
+        self, paths: Sequence[Path], slide_mpp: float | None
+    ) -> Iterator[tuple[Slide, Result] | SlideError]:
+        def attempt(path: Path) -> tuple[Slide, Result] | SlideError:
+            slide = None
+            try:
+                slide = open_slide(path, slide_mpp)
+                return slide, require_patches(self.survey(slide))
+            except SlideError as failure:
+                if slide:
+                    slide.close()
+                return failure.bare()
+
+        with closing(ahead(attempt, paths, min(max(cores() // 2, 1), 6))) as surveys:
+            yield from surveys
+
+
+def require_patches(result: Result) -> Result:
+    if not len(result.grid):
+        found = "too little tissue for one patch" if result.tissue.mask.any() else "no tissue"
+        raise SlideError(
+            result.slide.path,
+            f"has {found}. If some was missed, paint it into the Tissue layer in the viewer.",
+        )
+    return result
