@@ -1,1 +1,65 @@
 name: napari-histograph
+display_name: Histograph
+categories: ["Image Processing", "Visualization", "IO"]
+contributions:
+  commands:
+    - id: napari-histograph.read
+      title: Open a slide or a result folder
+      python_name: napari_histograph._napari.reader:get_reader
+    - id: napari-histograph.sample
+      title: Draw a synthetic slide
+      python_name: napari_histograph._napari.reader:sample_data
+    - id: napari-histograph.write_geojson
+      title: Save layers as GeoJSON
+      python_name: napari_histograph._napari.writers:write_geojson
+    - id: napari-histograph.write_csv
+      title: Save the patch table
+      python_name: napari_histograph._napari.writers:write_csv
+    - id: napari-histograph.write_hdf5
+      title: Save the patch features
+      python_name: napari_histograph._napari.writers:write_hdf5
+    - id: napari-histograph.write_view
+      title: Save a picture of the view
+      python_name: napari_histograph._napari.writers:write_view
+    - id: napari-histograph.slide
+      title: Find tissue, patches and the graph
+      python_name: napari_histograph._napari.slide_widget:SlideWidget
+    - id: napari-histograph.train
+      title: Train a classifier
+      python_name: napari_histograph._napari.train_widget:TrainWidget
+    - id: napari-histograph.classify
+      title: Classify the open slide
+      python_name: napari_histograph._napari.classify_widget:ClassifyWidget
+  readers:
+    - command: napari-histograph.read
+      accepts_directories: true
+      filename_patterns:
+        ["*.svs", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.png", "*.jpg", "*.jpeg", "*.bmp"]
+  writers:
+    - command: napari-histograph.write_geojson
+      display_name: regions for QuPath
+      layer_types: ["image*", "labels*", "points*", "vectors*"]
+      filename_extensions: [".geojson"]
+    - command: napari-histograph.write_csv
+      display_name: patch table
+      layer_types: ["image*", "labels*", "points*", "vectors*"]
+      filename_extensions: [".csv"]
+    - command: napari-histograph.write_hdf5
+      display_name: patch features
+      layer_types: ["image*", "labels*", "points*", "vectors*"]
+      filename_extensions: [".h5"]
+    - command: napari-histograph.write_view
+      display_name: picture of the view
+      layer_types: ["image*", "labels*", "points*", "vectors*"]
+      filename_extensions: [".png"]
+  widgets:
+    - command: napari-histograph.slide
+      display_name: Slide
+    - command: napari-histograph.train
+      display_name: Train
+    - command: napari-histograph.classify
+      display_name: Classify
+  sample_data:
+    - command: napari-histograph.sample
+      key: synthetic-slide
+      display_name: Synthetic H&E-like slide (not real tissue)

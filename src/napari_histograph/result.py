@@ -1,7 +1,6 @@
 """What is known of one slide, as plain data. Layers, files and reports are views of it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -130,7 +129,7 @@ class Result:
     call: Call | None = None
     explanation: Explanation | None = None
 
-    @cached_property
+    @property
     def patch_map(self) -> PatchMap:
         return map_patches(self.grid)
 

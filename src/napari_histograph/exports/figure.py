@@ -1,14 +1,15 @@
 """A slide with one overlay, a caption, a legend and a scale bar, drawn without a display."""
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from napari_histograph.errors import SettingsError
 from napari_histograph.exports import colours
+from napari_histograph.exports.legends import legend
 from napari_histograph.exports.names import NOTICE, PATCHES, TISSUE, clusters_name, evidence_name
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.imaging.patch_map import stretch
@@ -17,8 +18,6 @@ from napari_histograph.result import Result
 
 _LONGEST_SIDE, _LEAST_WIDTH = 1600, 640
 _MARGIN, _LINE, _FONT_SIZE = 14, 26, 17
-
-Legend = Sequence[tuple[colours.Colour, str]]
 
 
 def backdrop(slide: Slide) -> Pixels:
@@ -30,43 +29,33 @@ def main_layer(result: Result) -> str:
     return evidence_name(result.call.finding) if result.call else PATCHES
 
 
-def overlay(
-    result: Result, layer: str, shape: tuple[int, ...]
-) -> tuple[NDArray[np.float64], Legend]:
-    """A layer as RGBA at `shape`, and what its colours mean. The graph's layers show patches."""
+def _overlay(result: Result, layer: str, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """A layer as RGBA at `shape`."""
     paint, explanation = result.patch_map.paint, result.explanation
     if result.call and explanation:
         for index, label in enumerate(result.call.classes):
             if layer == evidence_name(label):
                 strengths = explanation.evidence[:, index] / explanation.evidence_scale[index]
-                legend = [(colours.SUPPORTS, f"for {label}"), (colours.OPPOSES, "against")]
-                return paint(colours.evidence_colours(strengths), shape), legend
+                return paint(colours.evidence_colours(strengths), shape)
         for level, clusters in enumerate(explanation.clusters.T, 1):
             if layer == clusters_name(level):
                 opacity = 255 * colours.CLUSTER_OPACITY
                 table = [(*colours.category_colour(n), opacity) for n in range(clusters.max() + 1)]
-                legend = [
-                    (colours.category_colour(n), str(n)) for n in np.unique(clusters).tolist()
-                ]
-                return paint(np.array(table)[clusters], shape), legend
+                return paint(np.array(table)[clusters], shape)
     if layer == TISSUE:
-        mask, colour = stretch(result.tissue.mask, shape), colours.TISSUE
-    else:
-        mask, colour, layer = (
-            paint(np.ones(len(result.grid), bool), shape),
-            colours.PATCHES,
-            PATCHES,
-        )
-    return mask[..., None] * np.array([*colour, 90.0]), [(colour, layer.lower())]
+        return stretch(result.tissue.mask, shape)[..., None] * np.array([*colours.TISSUE, 90.0])
+    if layer == PATCHES:
+        return paint(np.tile([*colours.PATCHES, 90.0], (len(result.grid), 1)), shape)
+    raise SettingsError(f"There is no layer {layer!r} to draw in a picture.")
 
 
 def draw_figure(result: Result, picture: Pixels, layer: str) -> Image.Image:
     """`picture` is the whole slide, as `backdrop` gives it."""
-    rgba, legend = overlay(result, layer, picture.shape)
+    rgba, entries = _overlay(result, layer, picture.shape), legend(result, layer)
     opacity = rgba[..., 3:] / 255
     blended = Image.fromarray((picture * (1 - opacity) + rgba[..., :3] * opacity).astype(np.uint8))
     width = max(blended.width, _LEAST_WIDTH)
-    figure = Image.new("RGB", (width, blended.height + _LINE * (len(legend) + 8)), "white")
+    figure = Image.new("RGB", (width, blended.height + _LINE * (len(entries) + 8)), "white")
     figure.paste(blended)
     pen, top = ImageDraw.Draw(figure), blended.height + _MARGIN
     font = ImageFont.load_default(_FONT_SIZE)
@@ -74,7 +63,7 @@ def draw_figure(result: Result, picture: Pixels, layer: str) -> Image.Image:
     title = f"Call: {result.call.summary()}. {layer}" if result.call else layer
     pen.text((_MARGIN, top + _LINE), title, "black", font)
     left, top = float(_MARGIN), top + 2 * _LINE
-    for colour, text in legend:
+    for colour, text in entries:
         length = _LINE + pen.textlength(text, font) + _MARGIN
         if left + length > width:
             left, top = _MARGIN, top + _LINE

@@ -1,6 +1,6 @@
 """The patches of a slide: a lattice at the working pixel size, kept where there is tissue."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -24,6 +24,7 @@ class Grid:
     Attributes:
         origins: (N, 2) x and y of each patch's top-left corner, in working pixels, row by row.
         patch_size, stride: in working pixels.
+        min_tissue: the share of tissue from which a patch is kept.
         scale: level-0 pixels per working pixel.
         width, height: the slide's, in level-0 pixels.
     """
@@ -31,6 +32,7 @@ class Grid:
     origins: Integers
     patch_size: int
     stride: int
+    min_tissue: float
     scale: float
     width: int
     height: int
@@ -57,26 +59,37 @@ class Grid:
 
 def lay_grid(slide: SlideInfo, mask: Mask, settings: Extraction) -> Grid:
     """The patches that hold enough tissue; there may be none."""
-    scale = scale_of(slide, settings.mpp)
-    size = settings.patch_size
-    stride = max(round(size * (1 - settings.overlap)), 1)
-    xs, ys = (_starts(int(side / scale), size, stride) for side in (slide.width, slide.height))
+    empty = Grid(
+        origins=np.empty((0, 2), np.int64),
+        patch_size=settings.patch_size,
+        stride=max(round(settings.patch_size * (1 - settings.overlap)), 1),
+        min_tissue=settings.min_tissue,
+        scale=scale_of(slide, settings.mpp),
+        width=slide.width,
+        height=slide.height,
+    )
+    return refill(empty, slide, mask)
+
+
+def refill(grid: Grid, slide: SlideInfo, mask: Mask) -> Grid:
+    """The same lattice over another mask."""
+    size, scale = grid.patch_size, grid.scale
+    xs, ys = (_starts(int(side / scale), size, grid.stride) for side in (grid.width, grid.height))
     too_many = SlideError(
         slide.path,
         f"would have over {MAX_PATCHES:,} patches. Use less overlap or a larger pixel size.",
     )
     if len(xs) * len(ys) > _MAX_LATTICE:
         raise too_many
-    left, right = _span(xs, size, scale * mask.shape[1] / slide.width, mask.shape[1])
-    top, bottom = _span(ys, size, scale * mask.shape[0] / slide.height, mask.shape[0])
-    summed = cv2.integral(mask.astype(np.uint8))
+    left, right = _span(xs, size, scale * mask.shape[1] / grid.width, mask.shape[1])
+    top, bottom = _span(ys, size, scale * mask.shape[0] / grid.height, mask.shape[0])
+    summed = cv2.integral((mask != 0).view(np.uint8))
     bands = summed[bottom] - summed[top]
     tissue = bands[:, right] - bands[:, left]
-    rows, columns = np.nonzero(tissue >= settings.min_tissue * np.outer(bottom - top, right - left))
+    rows, columns = np.nonzero(tissue >= grid.min_tissue * np.outer(bottom - top, right - left))
     if len(rows) > MAX_PATCHES:
         raise too_many
-    origins = np.stack([xs[columns], ys[rows]], axis=1)
-    return Grid(origins, size, stride, scale, slide.width, slide.height)
+    return replace(grid, origins=np.stack([xs[columns], ys[rows]], axis=1))
 
 
 def position_keys(origins: Integers) -> Integers:

@@ -1,6 +1,7 @@
 """Overlapping patches as a small raster, in which each cell belongs to the nearest patch."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
@@ -43,7 +44,9 @@ def stretch(raster: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     return raster[np.ix_(rows, columns)]
 
 
+@lru_cache(maxsize=2)
 def map_patches(grid: Grid) -> PatchMap:
+    """Remembered, because every layer and export of a slide asks for the same map."""
     # With cells of about half a stride, the border between two neighbours is near a cell's edge.
     sides = np.array([grid.width, grid.height])
     counts = np.maximum((sides / (grid.stride * grid.scale / 2)).round().astype(int), 1)

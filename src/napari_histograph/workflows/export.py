@@ -47,8 +47,7 @@ def export(
     if format not in get_args(Format):
         raise SettingsError(f"There is no format {format!r}. Use {', '.join(get_args(Format))}.")
     result, path = result if isinstance(result, Result) else load_result(result), Path(out)
-    if path.resolve() == Path(slide or result.slide.path).resolve():
-        raise StorageError(f"{path}: is the slide itself. Choose another name.")
+    require_not_slide(path, Path(slide or result.slide.path))
     if overwrite or not path.exists():
         _write(result, format, path, slide, layers)
         return path
@@ -57,6 +56,11 @@ def export(
         if not filecmp.cmp(folder / path.name, path, shallow=False):
             raise OccupiedError(path, "exists")
     return path
+
+
+def require_not_slide(path: Path, slide: Path) -> None:
+    if path.resolve() == slide.resolve():
+        raise StorageError(f"{path}: is the slide itself. Choose another name.")
 
 
 def _write(

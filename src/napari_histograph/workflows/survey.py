@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from napari_histograph.errors import SlideError
-from napari_histograph.imaging.grid import lay_grid
+from napari_histograph.imaging.grid import lay_grid, refill
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide, SlideInfo
-from napari_histograph.imaging.tissue import Tissue, find_tissue
+from napari_histograph.imaging.tissue import Mask, Tissue, find_tissue
 from napari_histograph.progress import Progress
 from napari_histograph.result import Result
-from napari_histograph.settings import DEFAULT_MPP, Extraction, ExtractSettings, Runtime, resolve
+from napari_histograph.settings import DEFAULT_MPP, Extraction, Runtime, Settings, resolve
 from napari_histograph.threads import ahead, cores
 
 
@@ -23,11 +23,24 @@ def info(slide: str | Path, *, slide_mpp: float | None = None) -> SlideInfo:
         return opened.info()
 
 
-def find_patches(slide: str | Path, *, tissue: Tissue | None = None, **options: Any) -> Result:
+def find_patches(
+    slide: str | Path,
+    *,
+    tissue: Tissue | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Result:
     """A slide's tissue, found or given, and the patches on it. There may be none."""
-    settings = resolve(ExtractSettings, **options)
+    settings = resolve(Settings, **options)
+    (progress or Progress()).report("Finding tissue", 0)
     with open_slide(slide, settings.slide_mpp) as opened:
         return Surveyor(settings, any_scale=True).survey(opened, tissue)
+
+
+def repaint(result: Result, mask: Mask) -> Result:
+    """The patches follow a new mask. What was worked out from the old patches is dropped."""
+    tissue = Tissue(mask, result.tissue.dark, repainted=True)
+    return Result(result.slide, tissue, refill(result.grid, result.slide, mask))
 
 
 @dataclass(frozen=True)

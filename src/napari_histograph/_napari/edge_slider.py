@@ -1,0 +1,62 @@
+"""The slider that moves the edge threshold of the graph on view."""
+
+import numpy as np
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtWidgets import QSlider, QVBoxLayout, QWidget
+
+from napari_histograph._napari.layers import MOST_EDGES_DRAWN
+from napari_histograph._napari.parts import Legend, TextLabel
+from napari_histograph._napari.workspace import Workspace
+from napari_histograph.exports.legends import FIXED
+from napari_histograph.exports.names import EDGES
+
+_STEPS, _PAUSE_MS = 100, 60
+
+
+class EdgeSlider(QWidget):
+    """Its travel is in percentiles of the candidate edges, so that every step changes the view."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace = workspace
+        self.slider, self.caption, legend = (
+            QSlider(Qt.Orientation.Horizontal),
+            TextLabel(),
+            Legend(),
+        )
+        self.slider.setRange(0, _STEPS)
+        self.slider.setToolTip("Join patches whose features are at most this far apart.")
+        legend.show_entries(FIXED[EDGES])
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for part in (self.caption, self.slider, legend):
+            layout.addWidget(part)
+        self._stops = np.zeros(_STEPS + 1)
+        self._settle = QTimer(self)
+        self._settle.setSingleShot(True)
+        self._settle.timeout.connect(self._move)
+        self.slider.valueChanged.connect(lambda: self._settle.start(_PAUSE_MS))
+
+    def refresh(self) -> None:
+        graph = self.workspace.result.graph if self.workspace.result else None
+        self.setVisible(graph is not None)
+        if graph is None:
+            return
+        lengths = graph.distances[graph.distances > 0]
+        self.slider.setEnabled(len(lengths) > 0)
+        if len(lengths):
+            self._stops[1:] = np.quantile(lengths, np.linspace(0, 1, _STEPS + 1)[1:])
+        self.slider.setValue(int(np.searchsorted(self._stops, graph.threshold, "right")) - 1)
+        self._settle.stop()
+        self._describe()
+
+    def _move(self) -> None:
+        self.workspace.move_threshold(float(self._stops[self.slider.value()]))
+        self.workspace.show_only(EDGES)
+        self._describe()
+
+    def _describe(self) -> None:
+        if self.workspace.result and (graph := self.workspace.result.graph):
+            count = len(graph.edges())
+            sampled = f", {MOST_EDGES_DRAWN:,} drawn" if count > MOST_EDGES_DRAWN else ""
+            self.caption.setText(f"Edge threshold {graph.threshold:.3g}: {count:,} edges{sampled}")

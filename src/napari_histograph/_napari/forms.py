@@ -1,0 +1,82 @@
+"""Fields for settings. A field left alone gives no value, so the defaults stay in `settings`."""
+
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from magicgui.widgets import ComboBox, Container, FileEdit, LineEdit
+from qtpy.QtWidgets import QWidget
+from superqt import QCollapsible
+
+from napari_histograph.settings import DEFAULT_MPP, Settings
+
+_LABELS = {
+    "slide_mpp": ("Pixel size if missing", "In µm. It is used only for files that give none."),
+    "model_mpp": ("Training pixel size", "In µm: of the images that this model learnt from."),
+    "mpp": ("Working pixel size", "In µm. 0.5 is about 20x, and 0.25 about 40x."),
+    "patch_size": ("Patch size", "In pixels at the working size."),
+    "overlap": ("Overlap", "How much neighbouring patches share, from 0 to 0.9."),
+    "min_tissue": ("Least tissue", "The share of tissue from which a patch is kept."),
+    "background": ("Background", "Bright for H&E, and dark for SRS."),
+    "encoder": ("Encoder", "resnet18, densenet121, vgg16, efficientnet_b0 or a timm name."),
+    "graph": ("Edges", "Join patches that look alike (feature), that touch (spatial), or both."),
+    "depth": ("Cluster levels", "How many times DiffPool pools."),
+    "clusters": ("Clusters at the top", "Each level below has four times as many."),
+    "epochs": ("Epochs", "Training ends sooner once validation stops improving."),
+    "learning_rate": ("Learning rate", ""),
+    "validation_share": ("Share held out", "Of each class, in whole patients."),
+    "seed": ("Seed", "The same seed repeats a run."),
+    "device": ("Device", "auto, cpu, cuda, cuda:N or mps."),
+    "weights": ("Encoder weights", "A .safetensors file, for a machine with no internet."),
+}
+_SHOWN_DEFAULTS = {"mpp": DEFAULT_MPP, "slide_mpp": "µm", "model_mpp": "µm"}
+
+
+def setting_field(name: str) -> Any:
+    field, (label, tooltip) = Settings.model_fields[name], _LABELS[name]
+    common = {"name": name, "label": label, "tooltip": tooltip}
+    if name == "weights":
+        return FileEdit(mode="r", filter="*.safetensors", nullable=True, **common)
+    if get_origin(field.annotation) is Literal:
+        choices = [("default", ""), *((choice, choice) for choice in get_args(field.annotation))]
+        return ComboBox(choices=choices, **common)
+    edit = LineEdit(**common)
+    show_default(edit, field.default)
+    return edit
+
+
+def show_default(field: Any, default: object) -> None:
+    if isinstance(field, LineEdit):
+        field.native.setPlaceholderText(str(_SHOWN_DEFAULTS.get(field.name, default)))
+
+
+def path_of(field: FileEdit) -> Path | None:
+    """An empty field is no path, not the current folder. Windows puts quotes round a copied one."""
+    text = field.line_edit.value.strip().strip('"')
+    return Path(text).expanduser() if text else None
+
+
+def typed(field: Any) -> Any:
+    """None for a field left alone. A number may have a decimal comma."""
+    if isinstance(field, FileEdit):
+        return path_of(field)
+    return field.value.strip().replace(",", ".") or None
+
+
+def form(*fields: Any) -> Container:
+    container = Container(widgets=list(fields))
+    container.margins = (0, 0, 0, 0)
+    return container
+
+
+class Advanced(QCollapsible):
+    """Settings that fold away."""
+
+    def __init__(self, *names: str, parent: QWidget | None = None) -> None:
+        super().__init__("Advanced", parent)
+        self.fields = form(*map(setting_field, names))
+        self.addWidget(self.fields.native)
+        self.layout().setContentsMargins(0, 0, 0, 0)
+        self.setDuration(0)
+
+    def options(self) -> dict[str, Any]:
+        return {field.name: typed(field) for field in self.fields}

@@ -1,0 +1,179 @@
+"""A slide and its result as napari layer data."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from napari.utils import Colormap, DirectLabelColormap
+from numpy.typing import NDArray
+
+from napari_histograph.exports import colours, names
+from napari_histograph.exports.figure import main_layer
+from napari_histograph.imaging.pyramid import lazy_pyramid
+from napari_histograph.imaging.slide import Slide, SlideInfo
+from napari_histograph.result import Result
+
+LayerData = tuple[Any, dict[str, Any], str]
+SLIDE = "Slide"
+# More than this are a solid blot, and slow to draw. An even sample stands for them.
+MOST_EDGES_DRAWN = 100_000
+_KEY = "histograph"
+
+
+@dataclass(eq=False)
+class Document:
+    """An open slide and what is known of it so far. All of its layers point here."""
+
+    slide: Slide
+    result: Result | None = None
+    info: SlideInfo = field(init=False)  # With any pixel size that the user gave.
+
+    def __post_init__(self) -> None:
+        self.info = self.slide.info()
+
+    def __deepcopy__(self, _: object) -> "Document":
+        """napari copies a layer's metadata with the layer. There is still one slide."""
+        return self
+
+
+def tag_of(metadata: dict[str, Any]) -> tuple[Document | None, str | None]:
+    """A layer's document and its role there, which outlives a change of its name."""
+    return metadata.get(_KEY, (None, None))
+
+
+def placement(info: SlideInfo, cell: tuple[float, float] = (1, 1)) -> dict[str, Any]:
+    """Where a raster lies whose cells are `cell` (width, height) level-0 pixels.
+
+    napari puts pixel centres at integers. Half a cell puts the slide's corner at the origin.
+    """
+    scale = np.array(cell[::-1]) * (info.mpp or 1)
+    return {"scale": scale, "translate": scale / 2, "units": ("µm" if info.mpp else "pixel",) * 2}
+
+
+def slide_layer(document: Document) -> LayerData:
+    levels = lazy_pyramid(document.slide)
+    style = {
+        "name": document.info.path.name,
+        "rgb": True,
+        "multiscale": len(levels) > 1,
+        "contrast_limits": (0, 255),  # Or napari would read pixels to find them.
+        "interpolation2d": "linear",
+        "metadata": {_KEY: (document, SLIDE)},
+    }
+    return levels if len(levels) > 1 else levels[0], style | placement(document.info), "image"
+
+
+def overlays(result: Result) -> dict[str, LayerData]:
+    """By role, bottom first. This is slow for a large slide, and safe on any thread."""
+    layers = {names.TISSUE: _tissue(result), names.PATCHES: _patches(result)}
+    if result.call and (explanation := result.explanation):
+        for level, clusters in enumerate(explanation.clusters.T, 1):
+            palette = {n: colours.category_colour(n) for n in np.unique(clusters).tolist()}
+            layers[names.clusters_name(level)] = _regions(result, clusters, palette)
+        for index, label in enumerate(result.call.classes):
+            scale = float(explanation.evidence_scale[index])
+            layers[names.evidence_name(label)] = _evidence(result, index, scale)
+    if result.graph:
+        layers |= {names.EDGES: edges(result), names.NODES: _nodes(result)}
+    return layers
+
+
+def first_shown(result: Result) -> str:
+    return names.EDGES if result.graph and not result.call else main_layer(result)
+
+
+def shown_with(role: str) -> tuple[str, ...]:
+    """The layers that are seen together."""
+    pairs = ((names.EDGES, names.NODES), (names.TISSUE, names.PATCHES))
+    return next((pair for pair in pairs if role in pair), (role,))
+
+
+def tagged(document: Document, layers: dict[str, LayerData], shown: str) -> list[LayerData]:
+    return [
+        (
+            data,
+            style
+            | {
+                "name": role,
+                "visible": role in shown_with(shown),
+                "metadata": {_KEY: (document, role)},
+            },
+            kind,
+        )
+        for role, (data, style, kind) in layers.items()
+    ]
+
+
+def _palette(palette: dict[int, colours.Colour], other: str = "transparent") -> Any:
+    listed = {number: colours.css(colour) for number, colour in palette.items()}
+    return DirectLabelColormap(color_dict={None: other, 0: "transparent", **listed})
+
+
+def _tissue(result: Result) -> LayerData:
+    mask, slide = result.tissue.mask, result.slide
+    style = {"colormap": _palette({1: colours.TISSUE}, colours.css(colours.TISSUE)), "opacity": 0.3}
+    cell = slide.width / mask.shape[1], slide.height / mask.shape[0]
+    return mask.astype(np.uint8), style | placement(slide, cell), "labels"
+
+
+def _patches(result: Result) -> LayerData:
+    """A chequerboard, in which each square is the part of the slide nearest to one patch."""
+    shade = 1 + np.ceil(result.grid.origins / result.grid.stride).sum(axis=1).astype(int) % 2
+    return _regions(result, shade, {1: colours.PATCHES, 2: colours.ALIKE}, opacity=0.3)
+
+
+def _regions(
+    result: Result,
+    values: NDArray[Any],
+    palette: dict[int, colours.Colour],
+    opacity: float = colours.CLUSTER_OPACITY,
+) -> LayerData:
+    raster = result.patch_map.paint(values.astype(np.uint16))
+    style = {"colormap": _palette(palette), "opacity": opacity}
+    return raster, style | placement(result.slide, result.patch_map.cell), "labels"
+
+
+def _evidence(result: Result, index: int, scale: float) -> LayerData:
+    assert result.explanation is not None
+    colormap = Colormap(
+        colours.EVIDENCE_COLOURS / 255, controls=(colours.EVIDENCE_STOPS + 1) / 2, name="evidence"
+    )
+    style = {"colormap": colormap, "contrast_limits": (-scale, scale), "blending": "translucent"}
+    raster = result.patch_map.paint(result.explanation.evidence[:, index])
+    return raster, style | placement(result.slide, result.patch_map.cell), "image"
+
+
+def _at_points(result: Result) -> dict[str, Any]:
+    return placement(result.slide) | {"translate": (0, 0)}
+
+
+def _nodes(result: Result) -> LayerData:
+    style = {
+        "size": result.grid.stride * result.grid.scale / 4,
+        "face_color": colours.css(colours.NODES),
+        "border_color": "black",
+        "border_width": 0.1,
+        "canvas_size_limits": (0, 18),
+    }
+    return result.grid.centres[:, ::-1], style | _at_points(result), "points"
+
+
+def edges(result: Result) -> LayerData:
+    graph = result.graph
+    assert graph is not None
+    kept = np.flatnonzero(graph.distances <= graph.threshold)
+    if len(kept) > MOST_EDGES_DRAWN:
+        kept = np.sort(np.random.default_rng(0).choice(kept, MOST_EDGES_DRAWN, replace=False))
+    ends = result.grid.centres[graph.pairs[kept]][..., ::-1]
+    ends[:, 1] -= ends[:, 0]
+    # Edges between look-alikes can cross the slide. On a large one, thousands cross each spot.
+    opacity = float(np.clip(40 / np.sqrt(len(kept) + 1), 0.15, 0.9))
+    touching = (graph.distances[kept] == 0)[:, None]
+    tints = np.where(touching, (*colours.TOUCHING, 130), (*colours.ALIKE, 255 * opacity)) / 255
+    style = {
+        "edge_color": tints if len(kept) else "black",
+        "edge_width": result.grid.stride * result.grid.scale / 30,
+        "vector_style": "line",
+        "opacity": 1.0,
+    }
+    return ends, style | _at_points(result), "vectors"

@@ -1,0 +1,76 @@
+"""Small pieces that the dock widgets are built from."""
+
+from collections.abc import Callable, Iterable
+from html import escape
+
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtWidgets import QLabel, QPushButton, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
+
+from napari_histograph.exports.colours import SUPPORTS, Colour, css
+
+
+class TextLabel(QLabel):
+    """Shows users' names as they were typed, never as markup, and takes no room when empty."""
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setWordWrap(True)
+        # A long path must wrap or be cut, not widen the dock.
+        policy = self.sizePolicy()
+        policy.setHorizontalPolicy(QSizePolicy.Policy.Ignored)
+        self.setSizePolicy(policy)
+        self.setText(text)
+
+    def setText(self, text: str) -> None:
+        super().setText(text)
+        if self.parent():
+            self.setVisible(bool(text))
+
+    def set_problem(self, problem: bool) -> None:
+        style = f"color: {css(SUPPORTS)}" if problem else ""
+        if style != self.styleSheet():
+            self.setStyleSheet(style)
+
+
+class Legend(TextLabel):
+    def show_entries(self, entries: Iterable[tuple[Colour, str]]) -> None:
+        self.setTextFormat(Qt.TextFormat.RichText)
+        self.setText(
+            " &nbsp; ".join(
+                f'<span style="color: {css(colour)}">■</span>&nbsp;{escape(text)}'
+                for colour, text in entries
+            )
+        )
+
+
+def button(text: str, action: Callable[[], object]) -> QPushButton:
+    made = QPushButton(text)
+    made.clicked.connect(lambda: action())
+    return made
+
+
+def column(*parts: QWidget) -> QWidget:
+    holder = QWidget()
+    layout = QVBoxLayout(holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for part in parts:
+        layout.addWidget(part)
+    return holder
+
+
+class Dock(QScrollArea):
+    """A column that scrolls on a small screen."""
+
+    def fill(self, *parts: QWidget) -> None:
+        content = column(*parts)
+        content.layout().setContentsMargins(6, 6, 6, 6)
+        content.layout().addStretch()
+        self.setWidget(content)
+        self.setWidgetResizable(True)
+        self.setMinimumWidth(380)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+
+    def sizeHint(self) -> QSize:
+        return QSize(400, 800)

@@ -1,0 +1,48 @@
+"""A napari window with Histograph's widgets docked."""
+
+import sys
+from ctypes.util import find_library
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from napari_histograph.errors import SettingsError
+
+WIDGETS = ("Slide", "Train", "Classify")
+
+
+def view(slide: str | Path | None = None, *, model: str | Path | None = None) -> None:
+    """Open the viewer on a slide or a result folder, and return when it is closed."""
+    _require_qt()
+    import napari
+
+    furnish(napari.Viewer(title="Histograph"), slide, model)
+    napari.run()
+
+
+def furnish(viewer: Any, slide: str | Path | None, model: str | Path | None) -> dict[str, Any]:
+    """Dock the widgets as tabs, and return them by name."""
+    from napari_histograph._napari.workspace import Workspace
+
+    docked = {
+        name: viewer.window.add_plugin_dock_widget("napari-histograph", name, tabify=True)
+        for name in WIDGETS
+    }
+    workspace = Workspace.of(viewer)
+    if slide:
+        workspace.open(slide)
+    if model:
+        workspace.choose_model(Path(model))
+    docked["Classify" if model or workspace.result else "Slide"][0].raise_()
+    return {name: widget for name, (_, widget) in docked.items()}
+
+
+def _require_qt() -> None:
+    """Qt itself would end the process, with no word on what to install."""
+    if not any(map(find_spec, ("PyQt6", "PySide6", "PyQt5"))):
+        raise SettingsError("The viewer needs Qt. Install it with: pip install 'napari[pyqt6]'")
+    if sys.platform == "linux" and not all(map(find_library, ("GL", "EGL", "xcb-cursor"))):
+        raise SettingsError(
+            "The viewer needs system libraries. On Debian or Ubuntu: sudo apt install "
+            "libgl1 libegl1 libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxkbcommon-x11-0"
+        )

@@ -1,0 +1,29 @@
+"""What a layer's colours mean."""
+
+import numpy as np
+
+from napari_histograph.exports import colours, names
+from napari_histograph.result import Result
+
+Legend = list[tuple[colours.Colour, str]]
+
+FIXED: dict[str, Legend] = {
+    names.TISSUE: [(colours.TISSUE, "tissue")],
+    names.PATCHES: [(colours.PATCHES, "patches")],
+    names.EDGES: [
+        (colours.NODES, "patch"),
+        (colours.ALIKE, "look alike"),
+        (colours.TOUCHING, "touch"),
+    ],
+}
+
+
+def legend(result: Result, layer: str) -> Legend:
+    if result.call and result.explanation:
+        for label in result.call.classes:
+            if layer == names.evidence_name(label):
+                return [(colours.SUPPORTS, f"for {label}"), (colours.OPPOSES, "against")]
+        for level, clusters in enumerate(result.explanation.clusters.T, 1):
+            if layer == names.clusters_name(level):
+                return [(colours.category_colour(n), str(n)) for n in np.unique(clusters).tolist()]
+    return FIXED.get(layer, [])

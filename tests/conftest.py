@@ -1,0 +1,51 @@
+import os
+from pathlib import Path
+
+import pytest
+from drawings import write_cohort, write_slide
+from hypothesis import settings
+
+import napari_histograph as hg
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HISTOGRAPH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("HISTOGRAPH_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(
+        os.environ.get("HISTOGRAPH_SHARED", Path(__file__).resolve().parents[2] / "shared")
+    )
+    if not (folder / "data").is_dir():
+        pytest.skip("the public sample data is not beside this checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cohort(tmp_path_factory):
+    """class/patient/slide at 0.5 µm: ten patients of each class, with one slide each."""
+    return write_cohort(tmp_path_factory.mktemp("cohort"), patients=20)
+
+
+@pytest.fixture(scope="session")
+def model(cohort, private_cache, tmp_path_factory):
+    return hg.train(cohort, tmp_path_factory.mktemp("trained") / "model", epochs=12).folder
+
+
+@pytest.fixture(scope="session")
+def slide(tmp_path_factory):
+    """A small pyramid with a tumour in it."""
+    return write_slide(tmp_path_factory.mktemp("slide") / "biopsy.ome.tif")

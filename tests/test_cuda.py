@@ -1,0 +1,57 @@
+"""The GPU gives the CPU's answers. These run wherever CUDA is present."""
+
+import numpy as np
+import pytest
+import torch
+
+import napari_histograph as hg
+from napari_histograph.features.encoder import make_encoder
+from napari_histograph.settings import ExtractSettings
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+
+
+def relative_error(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def test_the_default_is_half_precision_close_to_the_cpus_float32(slide):
+    on_gpu = hg.patch_graph(slide).features
+    on_cpu = hg.patch_graph(slide, device="cpu", precision="float32").features
+    assert on_gpu.provenance.precision == "float16"
+    assert relative_error(on_gpu.values, on_cpu.values) < 0.005
+
+
+def test_a_model_from_the_gpu_explains_alike_on_the_cpu(model, slide):
+    on_gpu = hg.classify(model, slide, device="cuda")
+    on_cpu = hg.classify(model, slide, device="cpu", precision="float32")
+    assert on_gpu.call.probabilities == pytest.approx(on_cpu.call.probabilities, abs=0.01)
+    assert relative_error(on_gpu.explanation.evidence, on_cpu.explanation.evidence) < 0.05
+    assert np.mean(on_gpu.explanation.clusters == on_cpu.explanation.clusters) > 0.95
+
+
+@pytest.mark.parametrize("options", [{}, {"preset": "gastric-he"}, {"method": "attention"}])
+def test_a_seed_repeats_training_on_the_gpu(cohort, tmp_path, options):
+    first, second = (
+        hg.train(cohort, tmp_path / name, epochs=3, device="cuda", **options).card for name in "ab"
+    )
+    assert first.checksum == second.checksum
+
+
+def test_running_out_of_memory_halves_the_batch_and_keeps_the_features():
+    settings = ExtractSettings(device="cuda", precision="bfloat16")
+    encoder = make_encoder(settings, settings)
+    batch = torch.randint(256, (512, 112, 112, 3), dtype=torch.uint8)
+    torch.cuda.reset_peak_memory_stats()
+    (roomy,) = encoder.encode([batch])
+    needed = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved() + needed / 3
+    failures = torch.cuda.memory_stats()["num_ooms"]
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
+    try:
+        (cramped,) = encoder.encode([batch])
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert torch.cuda.memory_stats()["num_ooms"] > failures
+    assert relative_error(cramped, roomy) < 0.02
