@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from napari_histograph.errors import StorageError
 from napari_histograph.files.discovery import fold
 from napari_histograph.imaging.grid import Grid
-from napari_histograph.imaging.patch_map import PatchMap, map_patches
+from napari_histograph.imaging.patch_map import Raster
 from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.imaging.tissue import Tissue
 
@@ -130,8 +130,8 @@ class Result:
     explanation: Explanation | None = None
 
     @property
-    def patch_map(self) -> PatchMap:
-        return map_patches(self.grid)
+    def tissue_raster(self) -> Raster:
+        return Raster.spanning(self.tissue.mask, self.slide.width, self.slide.height)
 
     def require_call(self) -> Call:
         if self.call is None:

@@ -13,6 +13,7 @@ from napari_histograph._napari.parts import TextLabel
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.exports.colours import category_colour
 from napari_histograph.exports.names import clusters_name
+from napari_histograph.imaging.patch_map import patch_at
 from napari_histograph.imaging.slide import Level, Pixels
 
 _PATCHES, _THUMBNAIL, _SWATCH = 8, 80, 14
@@ -92,13 +93,13 @@ class ClusterGallery(QWidget):
         if np.abs(event.pos - pressed).max() > _CLICK_SLOP or not (result and level):
             return
         layer, unit = self.workspace.layer(clusters_name(level)), result.slide.mpp or 1
-        patch = result.patch_map.patch_at(x / unit, y / unit)
+        patch = patch_at(result.grid, x / unit, y / unit)
         if layer and layer.visible and result.explanation and patch is not None:
             self.pick(int(result.explanation.clusters[patch, level - 1]))
 
     def _go_to(self, patch: int) -> None:
         if result := self.workspace.result:
-            unit, camera = result.slide.mpp or 1, self.workspace.viewer.camera
+            unit, camera = result.slide.mpp or 1, self.workspace.viewer.scene.camera
             camera.center = tuple(result.grid.centres[patch, ::-1] * unit)
             camera.zoom = result.grid.patch_size / (result.grid.size * unit)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from napari_histograph.exports import colours, names
 from napari_histograph.exports.figure import main_layer
+from napari_histograph.imaging.patch_map import paint
 from napari_histograph.imaging.pyramid import lazy_pyramid
 from napari_histograph.imaging.slide import Slide, SlideInfo
 from napari_histograph.result import Result
@@ -105,21 +106,25 @@ def tagged(document: Document, layers: dict[str, LayerData], shown: str) -> list
 
 
 def _palette(palette: dict[int, colours.Colour], other: str = "transparent") -> Any:
-    listed = {number: colours.css(colour) for number, colour in palette.items()}
+    listed: dict[int | None, str] = {
+        number: colours.css(colour) for number, colour in palette.items()
+    }
     return DirectLabelColormap(color_dict={None: other, 0: "transparent", **listed})
 
 
 def _tissue(result: Result) -> LayerData:
-    mask, slide = result.tissue.mask, result.slide
-    style = {"colormap": _palette({1: colours.TISSUE}, colours.css(colours.TISSUE)), "opacity": 0.3}
-    cell = slide.width / mask.shape[1], slide.height / mask.shape[0]
-    return mask.astype(np.uint8), style | placement(slide, cell), "labels"
+    mask = result.tissue_raster
+    style = {
+        "colormap": _palette({1: colours.TISSUE}, colours.css(colours.TISSUE)),
+        "opacity": 0.25,
+    }
+    return mask.values.astype(np.uint8), style | placement(result.slide, mask.cell), "labels"
 
 
 def _patches(result: Result) -> LayerData:
     """A chequerboard, in which each square is the part of the slide nearest to one patch."""
     shade = 1 + np.ceil(result.grid.origins / result.grid.stride).sum(axis=1).astype(int) % 2
-    return _regions(result, shade, {1: colours.PATCHES, 2: colours.ALIKE}, opacity=0.3)
+    return _regions(result, shade, {1: colours.PATCHES, 2: colours.ALIKE}, opacity=0.15)
 
 
 def _regions(
@@ -128,9 +133,9 @@ def _regions(
     palette: dict[int, colours.Colour],
     opacity: float = colours.CLUSTER_OPACITY,
 ) -> LayerData:
-    raster = result.patch_map.paint(values.astype(np.uint16))
+    raster = paint(result.grid, values.astype(np.min_scalar_type(values.max(initial=0))))
     style = {"colormap": _palette(palette), "opacity": opacity}
-    return raster, style | placement(result.slide, result.patch_map.cell), "labels"
+    return raster.values, style | placement(result.slide, raster.cell), "labels"
 
 
 def _evidence(result: Result, index: int, scale: float) -> LayerData:
@@ -139,8 +144,8 @@ def _evidence(result: Result, index: int, scale: float) -> LayerData:
         colours.EVIDENCE_COLOURS / 255, controls=(colours.EVIDENCE_STOPS + 1) / 2, name="evidence"
     )
     style = {"colormap": colormap, "contrast_limits": (-scale, scale), "blending": "translucent"}
-    raster = result.patch_map.paint(result.explanation.evidence[:, index])
-    return raster, style | placement(result.slide, result.patch_map.cell), "image"
+    raster = paint(result.grid, result.explanation.evidence[:, index])
+    return raster.values, style | placement(result.slide, raster.cell), "image"
 
 
 def _at_points(result: Result) -> dict[str, Any]:

@@ -28,6 +28,8 @@ def furnish(viewer: Any, slide: str | Path | None, model: str | Path | None) -> 
         name: viewer.window.add_plugin_dock_widget("napari-histograph", name, tabify=True)
         for name in WIDGETS
     }
+    for name, (dock, _) in docked.items():
+        dock.setWindowTitle(name)  # With the plugin's name after it, a tab cannot be read.
     workspace = Workspace.of(viewer)
     if slide:
         workspace.open(slide)

@@ -1,17 +1,18 @@
 """The open slide and its layers, which the dock widgets of one viewer share."""
 
+import gc
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
-from napari.layers import Image, Layer
+from napari.layers import Image, Layer, Vectors
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_histograph._napari import layers
 from napari_histograph._napari.layers import SLIDE, Document, LayerData, tag_of
-from napari_histograph._napari.reader import get_reader, read, show_scale_bar
+from napari_histograph._napari.opening import can_read, read, show_scale_bar
 from napari_histograph.errors import HistographError, SettingsError
 from napari_histograph.exports.names import EDGES, TISSUE
 from napari_histograph.imaging.tissue import Tissue
@@ -39,7 +40,11 @@ class Workspace(QObject):
     def of(cls, viewer: Any) -> "Workspace":
         # napari hands each widget its own proxy of the viewer.
         viewer = getattr(viewer, "__wrapped__", viewer)
-        return _WORKSPACES.get(id(viewer)) or _WORKSPACES.setdefault(id(viewer), cls(viewer))
+        return cls.existing(viewer) or _WORKSPACES.setdefault(id(viewer), cls(viewer))
+
+    @classmethod
+    def existing(cls, viewer: Any) -> "Workspace | None":
+        return _WORKSPACES.get(id(viewer))
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
@@ -67,10 +72,13 @@ class Workspace(QObject):
     def open(self, path: str | Path) -> None:
         """A slide or a result folder. If it cannot be read, what is open stays."""
         found = read(path)
-        self._close_all_but(None)
+        self.close_slide()
         for data in found:
             self.viewer.add_layer(Layer.create(*data))
         self._sync()
+
+    def close_slide(self) -> None:
+        self._close_all_but(None)
 
     def choose_model(self, folder: Path) -> None:
         self.model = folder
@@ -98,26 +106,27 @@ class Workspace(QObject):
         self.invalidated.emit()
         self.document.info = self.document.info.model_copy(update={"mpp": mpp})
         self.document.result = None
-        self._remove_overlays()
+        self._remove([layer for layer, _ in self._overlays()])
         for name, value in layers.placement(self.document.info).items():
             setattr(self.layer(SLIDE), name, value)
         self.viewer.reset_view()
         self.changed.emit()
 
-    def show(
-        self, result: Result, overlays: dict[str, LayerData], keep_tissue: bool = False
-    ) -> None:
-        """Replace the overlays of the open slide. `keep_tissue` leaves the brush in the hand."""
+    def show(self, result: Result, overlays: dict[str, LayerData]) -> None:
+        """Make these the overlays of the open slide."""
         if self.document is None:
             return
-        self.document.result = result
-        self._remove_overlays(keep=TISSUE if keep_tissue else SLIDE)
-        if keep_tissue:
-            del overlays[TISSUE]
-        active = self.layer(TISSUE if keep_tissue else SLIDE)
-        for data in layers.tagged(self.document, overlays, layers.first_shown(result)):
-            self.viewer.add_layer(Layer.create(*data))
-        self.viewer.layers.selection.active = active
+        self.document.result, stack = result, self.viewer.layers
+        self._remove([layer for layer, role in self._overlays() if role not in overlays])
+        active, below = stack.selection.active, self.layer(SLIDE)
+        for data, style, kind in layers.tagged(self.document, overlays, layers.first_shown(result)):
+            if layer := self.layer(style["name"]):
+                _update(layer, data, style)
+            else:
+                layer = Layer.create(data, style, kind)
+                stack.insert(stack.index(below) + 1, layer)
+            below = layer
+        stack.selection.active = active if active is self.layer(TISSUE) else self.layer(SLIDE)
         self._wire_overlays()
         self.changed.emit()
 
@@ -130,17 +139,22 @@ class Workspace(QObject):
         if self.document and (result := self.result) and result.graph:
             self.document.result = replace(result, graph=replace(result.graph, threshold=threshold))
             if layer := self.layer(EDGES):
-                layer.data, style, _ = layers.edges(self.document.result)
-                layer.edge_color = style["edge_color"]
+                _update(layer, *layers.edges(self.document.result)[:2])
 
     def _overlays(self) -> list[tuple[Any, str]]:
         tags = ((layer, *tag_of(layer.metadata)) for layer in self.viewer.layers)
         return [(layer, role) for layer, _, role in tags if role and role != SLIDE]
 
-    def _remove_overlays(self, keep: str = SLIDE) -> None:
-        for layer, role in self._overlays():
-            if role != keep:
+    def _remove(self, unwanted: list[Any]) -> None:
+        """napari collects garbage for each layer, in 0.3 s with torch loaded. Once is enough."""
+        gc.freeze()
+        try:
+            for layer in unwanted[1:]:
                 self.viewer.layers.remove(layer)
+        finally:
+            gc.unfreeze()
+        for layer in unwanted[:1]:
+            self.viewer.layers.remove(layer)
 
     def _wire_overlays(self) -> None:
         for layer, role in self._overlays():
@@ -165,7 +179,7 @@ class Workspace(QObject):
         self.invalidated.emit()
         result = repaint(result, layer.data != 0)
         self._repainted[result.slide.fingerprint] = result.tissue
-        self.show(result, layers.overlays(result), keep_tissue=True)
+        self.show(result, layers.overlays(result))
 
     def _sync(self) -> None:
         """Make the slide that was added last the open one."""
@@ -192,18 +206,32 @@ class Workspace(QObject):
         for layer in list(self.viewer.layers):
             path = layer.source.path
             foreign = isinstance(layer, Image) and path and tag_of(layer.metadata)[0] is None
-            if foreign and (layer.rgb or self.document is None) and get_reader(path):
+            if foreign and (layer.rgb or self.document is None) and can_read(path):
                 try:
                     ours = Layer.create(*read(path)[0])
                 except HistographError:
                     continue  # Not a slide, so it is the user's own business.
                 self.viewer.layers.remove(layer)
+                self.close_slide()
                 self.viewer.add_layer(ours)
 
     def _close_all_but(self, kept: Document | None) -> None:
         self._follow()
-        for layer in list(self.viewer.layers):
-            document = tag_of(layer.metadata)[0]
-            if document is not None and document is not kept:
-                self.viewer.layers.remove(layer)
-                document.slide.close()
+        owners = {layer: tag_of(layer.metadata)[0] for layer in self.viewer.layers}
+        self._remove([layer for layer, owner in owners.items() if owner not in (None, kept)])
+        for owner in owners.values():
+            if owner and owner is not kept:
+                owner.slide.close()
+
+
+def _update(layer: Any, data: Any, style: dict[str, Any]) -> None:
+    """Far quicker than a new layer, and the user's opacity, brush and undo history stay."""
+    if style.get("name") == TISSUE and np.array_equal(layer.data != 0, data):
+        layer.visible = style["visible"]
+        return
+    if isinstance(layer, Vectors):
+        layer.visible = True  # Hidden, it would colour the new vectors by the old ones' indices.
+    layer.data = data
+    for name, value in style.items():
+        if name not in ("opacity", "name", "metadata", "units"):
+            setattr(layer, name, value)

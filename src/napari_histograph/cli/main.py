@@ -34,7 +34,7 @@ def main() -> None:
 
 
 def _run(workflow: str, arguments: dict[str, Any]) -> Any:
-    """A command's parameters have the names of its workflow's, so they are passed on as they are."""
+    """A command's parameters are named as its workflow's, and are passed on as they are."""
     with progress_bars() as progress:
         given = {name: value for name, value in arguments.items() if name not in ("json", "gui")}
         return getattr(api, workflow)(progress=progress, **given)

@@ -94,6 +94,7 @@ def _rows(path: Path, header: list[str], body: Table, first: int) -> Iterator[Ro
         if len(found) > 1:
             names = " and ".join(repr(header[index]) for index in found)
             raise CohortError(f"{path}: {names} could each be the {role}. Name just one {role!r}.")
+    used = [found for found in columns.values() if found]
     for number, cells in enumerate(body, first):
         if any(cell.strip() for cell in cells[len(header) :]):
             raise CohortError(
@@ -101,7 +102,9 @@ def _rows(path: Path, header: list[str], body: Table, first: int) -> Iterator[Ro
                 "Put a name that holds a comma in quotes."
             )
         padded = [unprotect(cell.strip()) for cell in cells] + [""] * len(header)
-        slide, label, *patient = (padded[found[0]] for found in columns.values() if found)
+        slide, label, *patient = (padded[index] for [index] in used)
+        if any("\n" in cell for cell in (slide, label, *patient)):
+            raise CohortError(f"{path}: row {number} has a line break in a name, or an open quote.")
         is_remark = slide.startswith("#") and not label
         if (slide or label) and not is_remark and cells != header:
             yield Row(number, slide, label, patient[0] if patient else None)

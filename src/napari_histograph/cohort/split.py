@@ -30,7 +30,7 @@ def hold_out(
     numbers: dict[Hashable, int] = {}
     members = np.array([numbers.setdefault(group, len(numbers)) for group in groups])
     counts = np.zeros((len(numbers), max(labels) + 1), int)
-    np.add.at(counts, (members, labels), 1)
+    np.add.at(counts, (members, np.array(labels)), 1)
     counts = counts[:, counts.any(axis=0)]
     totals, held = counts.sum(axis=0), np.zeros(counts.shape[1], int)
     chosen = np.zeros(len(numbers), bool)
@@ -39,7 +39,7 @@ def hold_out(
         after = held if group is None else held + counts[group]
         return float(np.square(after / totals - share).sum()) if (after < totals).all() else np.inf
 
-    order = np.random.default_rng(seed).permutation(len(numbers)) if share else []
+    order = np.random.default_rng(seed).permutation(len(numbers) if share else 0)
     for group in order:
         # A group that would overshoot by half again is left for training.
         if miss(group) < miss() and ((held + counts[group]) / totals <= 1.5 * share).all():

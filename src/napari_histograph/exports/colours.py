@@ -15,7 +15,7 @@ TOUCHING: Colour = (0, 0, 0)
 ALIKE: Colour = (0, 114, 178)
 SUPPORTS: Colour = (255, 176, 0)
 OPPOSES: Colour = (0, 114, 178)
-CLUSTER_OPACITY = 0.55
+CLUSTER_OPACITY = 0.5
 
 _HUES = np.array(
     [
@@ -26,11 +26,11 @@ _HUES = np.array(
         (0, 114, 178),
         (213, 94, 0),
         (204, 121, 167),
-        (90, 90, 90),
+        (130, 130, 130),
     ]
 )
 # Each later round of the eight hues is mixed with white (above zero) or black (below).
-_SHADES = (0.0, -0.45, 0.5, -0.7)
+_SHADES = (0.0, -0.35, 0.45, 0.22)
 
 # Evidence, as a share of the model's scale, and its RGBA. Evidence against a class is kept faint:
 # every patch of a benign slide has some, and that slide should look quiet.
@@ -41,8 +41,8 @@ EVIDENCE_COLOURS = np.array(
         (*OPPOSES, 0),
         (*OPPOSES, 0),
         (*SUPPORTS, 0),
-        (*SUPPORTS, 120),
-        (*SUPPORTS, 200),
+        (*SUPPORTS, 105),
+        (*SUPPORTS, 165),
     ]
 )
 

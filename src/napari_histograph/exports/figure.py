@@ -1,10 +1,10 @@
 """A slide with one overlay, a caption, a legend and a scale bar, drawn without a display."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from napari_histograph.errors import SettingsError
@@ -12,7 +12,7 @@ from napari_histograph.exports import colours
 from napari_histograph.exports.legends import legend
 from napari_histograph.exports.names import NOTICE, PATCHES, TISSUE, clusters_name, evidence_name
 from napari_histograph.files.atomic import whole_file
-from napari_histograph.imaging.patch_map import stretch
+from napari_histograph.imaging.patch_map import Raster, paint
 from napari_histograph.imaging.slide import Pixels, Slide
 from napari_histograph.result import Result
 
@@ -29,29 +29,30 @@ def main_layer(result: Result) -> str:
     return evidence_name(result.call.finding) if result.call else PATCHES
 
 
-def _overlay(result: Result, layer: str, shape: tuple[int, ...]) -> NDArray[np.float64]:
-    """A layer as RGBA at `shape`."""
-    paint, explanation = result.patch_map.paint, result.explanation
+def _overlay(result: Result, layer: str) -> Raster:
+    """A layer as RGBA."""
+    grid, explanation = result.grid, result.explanation
     if result.call and explanation:
         for index, label in enumerate(result.call.classes):
             if layer == evidence_name(label):
                 strengths = explanation.evidence[:, index] / explanation.evidence_scale[index]
-                return paint(colours.evidence_colours(strengths), shape)
+                return paint(grid, colours.evidence_colours(strengths))
         for level, clusters in enumerate(explanation.clusters.T, 1):
             if layer == clusters_name(level):
                 opacity = 255 * colours.CLUSTER_OPACITY
                 table = [(*colours.category_colour(n), opacity) for n in range(clusters.max() + 1)]
-                return paint(np.array(table)[clusters], shape)
+                return paint(grid, np.array(table)[clusters])
     if layer == TISSUE:
-        return stretch(result.tissue.mask, shape)[..., None] * np.array([*colours.TISSUE, 90.0])
+        tint = np.array([*colours.TISSUE, 90], np.uint8)
+        return replace(result.tissue_raster, values=result.tissue.mask[..., None] * tint)
     if layer == PATCHES:
-        return paint(np.tile([*colours.PATCHES, 90.0], (len(result.grid), 1)), shape)
+        return paint(grid, np.tile([*colours.PATCHES, 90.0], (len(grid), 1)))
     raise SettingsError(f"There is no layer {layer!r} to draw in a picture.")
 
 
 def draw_figure(result: Result, picture: Pixels, layer: str) -> Image.Image:
     """`picture` is the whole slide, as `backdrop` gives it."""
-    rgba, entries = _overlay(result, layer, picture.shape), legend(result, layer)
+    rgba, entries = _overlay(result, layer).stretched(picture.shape), legend(result, layer)
     opacity = rgba[..., 3:] / 255
     blended = Image.fromarray((picture * (1 - opacity) + rgba[..., :3] * opacity).astype(np.uint8))
     width = max(blended.width, _LEAST_WIDTH)

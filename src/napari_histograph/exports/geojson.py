@@ -20,6 +20,7 @@ from napari_histograph.exports.names import (
 )
 from napari_histograph.exports.outlines import outline
 from napari_histograph.files.atomic import whole_file
+from napari_histograph.imaging.patch_map import paint
 from napari_histograph.result import Result
 
 # A patch is outlined as evidence from this share of the model's scale.
@@ -68,8 +69,7 @@ def _explained(result: Result) -> Iterator[tuple[str, str, NDArray[np.bool_], co
 
 
 def _tissue(result: Result) -> Feature | None:
-    mask, slide = result.tissue.mask, result.slide
-    shape = outline(mask, (slide.width / mask.shape[1], slide.height / mask.shape[0]))
+    shape = outline(result.tissue_raster)
     measurements = _area(result, shape)
     if result.call:
         measurements |= {f"Probability of {c}": p for c, p in result.call.by_class.items()}
@@ -81,7 +81,7 @@ def _region(
 ) -> Feature | None:
     if not chosen.any():
         return None
-    shape = outline(result.patch_map.paint(chosen), result.patch_map.cell)
+    shape = outline(paint(result.grid, chosen))
     measurements = {"Patches": float(chosen.sum())} | _area(result, shape)
     if result.call and result.explanation:
         means = result.explanation.evidence[chosen].mean(axis=0).tolist()

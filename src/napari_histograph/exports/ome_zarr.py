@@ -1,4 +1,4 @@
-"""An overview of the slide with its tissue and clusters as labels: OME-Zarr 0.4, on zarr format 2."""
+"""A slide's overview, with tissue and clusters as labels: OME-Zarr 0.4, on zarr format 2."""
 
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from napari_histograph.errors import StorageError
 from napari_histograph.exports import colours
 from napari_histograph.files.atomic import whole_folder
+from napari_histograph.imaging.patch_map import paint
 from napari_histograph.imaging.slide import Level, Slide
 from napari_histograph.result import Result
 
 _VERSION = "0.4"
+_COMPRESSOR: Any = {"id": "zlib", "level": 3}  # One that QuPath reads.
 
 
 def write_ome_zarr(result: Result, slide: Slide, path: Path) -> None:
@@ -33,7 +35,7 @@ def write_ome_zarr(result: Result, slide: Slide, path: Path) -> None:
         palette = {
             number: colours.category_colour(number) for number in np.unique(clusters).tolist()
         }
-        labels[f"clusters_{level}"] = result.patch_map.paint(clusters, shape), palette
+        labels[f"clusters_{level}"] = paint(result.grid, clusters).stretched(shape), palette
     with whole_folder(path) as staged:
         root = zarr.open_group(staged, mode="w", zarr_format=2)
         _write_image(root, picture.transpose(2, 0, 1), result)
@@ -54,7 +56,7 @@ def _write_image(group: zarr.Group, pixels: NDArray[Any], result: Result) -> Non
         "0",
         data=pixels,
         chunks=(1, 1024, 1024),
-        compressors={"id": "zlib", "level": 3},
+        compressors=_COMPRESSOR,
         chunk_key_encoding={"name": "v2", "separator": "/"},
     )
     unit = {"unit": "micrometer"} if slide.mpp else {}

@@ -2,12 +2,13 @@
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
+
+from napari_histograph.imaging.patch_map import Raster
 
 
-def outline(mask: NDArray[np.bool_], cell: tuple[float, float]) -> shapely.MultiPolygon:
-    """Valid polygons, with holes, that follow the cells' edges. `cell` is a width and a height."""
-    padded = np.pad(mask, ((0, 0), (1, 1)))
+def outline(mask: Raster) -> shapely.MultiPolygon:
+    """Valid polygons, with holes, that follow the cells' edges, in level-0 pixels."""
+    padded = np.pad(mask.values, ((0, 0), (1, 1)))
     rows, edges = np.nonzero(padded[:, 1:] != padded[:, :-1])
     rows, lefts, rights = rows[::2], edges[::2], edges[1::2]
     # Equal runs in consecutive rows are one box, which leaves far fewer to unite.
@@ -18,4 +19,7 @@ def outline(mask: NDArray[np.bool_], cell: tuple[float, float]) -> shapely.Multi
     boxes = shapely.box(lefts[first], rows[first], rights[first], rows[last] + 1)
     merged = shapely.simplify(shapely.disjoint_subset_union_all(boxes), 0)
     polygons = shapely.MultiPolygon(list(shapely.get_parts(merged)))
-    return shapely.transform(polygons, lambda points: (points * cell).round(2))
+    xs, ys = (mask.borders(axis).round(2) for axis in (0, 1))
+    return shapely.transform(
+        polygons, lambda at: np.stack([xs[at[:, 0].astype(int)], ys[at[:, 1].astype(int)]], axis=1)
+    )

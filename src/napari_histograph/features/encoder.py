@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
@@ -70,7 +71,7 @@ class Encoder:
         return torch.empty((length, side, side, 3), dtype=torch.uint8, pin_memory=pinned)
 
     def encode(self, batches: Iterable[Tensor]) -> Iterator[Features]:
-        """Features of each batch in turn. A GPU works on one batch while the last is handed over."""
+        """Features of each batch in turn. A GPU works on one while the last is handed over."""
         network = _load(self)
         waiting: list[tuple[Tensor, torch.cuda.Event]] = []
         for batch in batches:
@@ -162,17 +163,15 @@ class _Network:
 def _load(encoder: Encoder) -> _Network:
     import timm
 
+    model = timm.create_model(encoder.name).eval()
     try:
-        model = timm.create_model(
-            encoder.name,
-            pretrained=True,
-            pretrained_cfg_overlay={"file": str(encoder.weights)},
-            num_classes=0,
-        ).eval()
+        # timm's own loader would pass over missing keys, and leave those weights random.
+        model.load_state_dict(load_file(encoder.weights), strict=True)
     except (RuntimeError, SafetensorError) as error:
         raise ModelError(
             f"{encoder.weights}: is damaged, or does not hold the weights of {encoder.name}."
         ) from error
+    model.reset_classifier(0)
     if isinstance(model, timm.models.ResNet):
         _fold_batch_norm(model)
     return _Network(model, encoder)

@@ -12,45 +12,64 @@ from napari_histograph.imaging.grid import Grid
 
 
 @dataclass(frozen=True, eq=False)
-class PatchMap:
-    """
+class Raster:
+    """Values laid over a whole slide, from its top-left corner.
+
     Attributes:
-        owners: (rows, columns) the index of each cell's patch, or -1. It spans the whole slide.
         cell: a cell's width and height in level-0 pixels.
+        extent: the slide's width and height. The last row and column of cells end there.
     """
 
-    owners: NDArray[np.int32]
+    values: NDArray[Any]
     cell: tuple[float, float]
+    extent: tuple[int, int]
 
-    def paint(self, values: NDArray[Any], shape: tuple[int, ...] | None = None) -> NDArray[Any]:
-        """A raster of each patch's row of `values`, with zero elsewhere; at `shape`, if given."""
-        owners = self.owners if shape is None else stretch(self.owners, shape)
-        return np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)])[owners]
+    @classmethod
+    def spanning(cls, values: NDArray[Any], width: int, height: int) -> "Raster":
+        return cls(values, (width / values.shape[1], height / values.shape[0]), (width, height))
 
-    def patch_at(self, x: float, y: float) -> int | None:
-        """The patch that owns a level-0 position."""
-        row, column = int(y // self.cell[1]), int(x // self.cell[0])
-        if not (0 <= row < self.owners.shape[0] and 0 <= column < self.owners.shape[1]):
-            return None
-        return int(self.owners[row, column]) if self.owners[row, column] >= 0 else None
+    def borders(self, axis: int) -> NDArray[np.float64]:
+        """Where the cells begin and end: along x for axis 0, and along y for axis 1."""
+        return np.append(
+            np.arange(self.values.shape[1 - axis]) * self.cell[axis], self.extent[axis]
+        )
+
+    def at(self, xs: NDArray[np.float64], ys: NDArray[np.float64]) -> NDArray[Any]:
+        """The values at the given level-0 columns and rows."""
+        columns, rows = (
+            np.searchsorted(self.borders(axis)[1:-1], positions, "right")
+            for axis, positions in enumerate((xs, ys))
+        )
+        return self.values[np.ix_(rows, columns)]
+
+    def stretched(self, shape: tuple[int, ...]) -> NDArray[Any]:
+        """For a picture of the whole slide that has this shape. No values are mixed."""
+        xs, ys = (
+            (np.arange(count) + 0.5) * side / count
+            for count, side in zip((shape[1], shape[0]), self.extent, strict=True)
+        )
+        return self.at(xs, ys)
 
 
-def stretch(raster: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    """The same extent at another resolution, with no values mixed."""
-    rows, columns = (
-        ((np.arange(new) + 0.5) * old / new).astype(int)
-        for new, old in zip(shape[:2], raster.shape[:2], strict=True)
-    )
-    return raster[np.ix_(rows, columns)]
+def paint(grid: Grid, values: NDArray[Any]) -> Raster:
+    """Each patch's row of `values` on the cells nearest to it, and zero where there is no patch."""
+    owners = _owners(grid)
+    padded = np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)])
+    return Raster(padded[owners.values], owners.cell, owners.extent)
+
+
+def patch_at(grid: Grid, x: float, y: float) -> int | None:
+    """The patch that is painted at a level-0 position."""
+    owner = int(_owners(grid).at(np.array([x]), np.array([y])).item())
+    return owner if owner >= 0 and 0 <= x < grid.width and 0 <= y < grid.height else None
 
 
 @lru_cache(maxsize=2)
-def map_patches(grid: Grid) -> PatchMap:
-    """Remembered, because every layer and export of a slide asks for the same map."""
-    # With cells of about half a stride, the border between two neighbours is near a cell's edge.
-    sides = np.array([grid.width, grid.height])
-    counts = np.maximum((sides / (grid.stride * grid.scale / 2)).round().astype(int), 1)
-    cell = sides / counts
+def _owners(grid: Grid) -> Raster:
+    """Each cell's patch, or -1. Remembered, because every layer and export of a slide needs it."""
+    # With cells of half a stride, the border between two neighbours falls on a cell's edge.
+    cell = min(grid.stride * grid.scale / 2, grid.width, grid.height)
+    counts = (np.array([grid.width, grid.height]) / cell).round().astype(int)
     first = (grid.coords / cell).round().astype(int)
     spans = ((grid.coords + grid.size) / cell).round().astype(int).clip(max=counts) - first
     owners = np.full(counts[::-1], -1, np.int32)
@@ -58,9 +77,9 @@ def map_patches(grid: Grid) -> PatchMap:
     for offset in product(*map(range, spans.max(axis=0, initial=0))):
         patches = np.flatnonzero((spans > offset).all(axis=1))
         cells = first[patches] + offset
-        distances = np.hypot(*((cells + 0.5) * cell - grid.centres[patches]).T)
+        distances = np.hypot(*((cells + 0.5) * cell - grid.centres[patches]).T).astype(np.float32)
         columns, rows = cells.T
-        np.minimum.at(nearest, (rows, columns), distances.astype(np.float32))
-        won = distances.astype(np.float32) == nearest[rows, columns]
+        np.minimum.at(nearest, (rows, columns), distances)
+        won = distances == nearest[rows, columns]
         owners[rows[won], columns[won]] = patches[won]
-    return PatchMap(owners, (float(cell[0]), float(cell[1])))
+    return Raster(owners, (cell, cell), (grid.width, grid.height))

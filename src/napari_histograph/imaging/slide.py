@@ -146,7 +146,7 @@ def resize(image: Pixels, width: int, height: int) -> Pixels:
 
 
 def plausible_mpp(path: Path, across: float | None, down: float | None) -> float | None:
-    """A file's pixel size if a microscope could have it: 72 dpi is a screen's, and means nothing."""
+    """A file's pixel size if a microscope could have it: 72 dpi is a screen's default."""
     if across is None or not MIN_MPP <= across <= MAX_MPP:
         return None
     if down is not None and abs(down / across - 1) > 0.02:

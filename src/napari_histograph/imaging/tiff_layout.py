@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from tifffile import RESUNIT, TiffFile, TiffPageSeries
 
 from napari_histograph.errors import SlideError
-from napari_histograph.imaging.slide import plausible_mpp
+from napari_histograph.imaging.slide import damaged, plausible_mpp
 
 # Label and macro pictures can show a patient's name. They are never read.
 _NOT_TISSUE = re.compile(r"(label|macro|thumbnail|overview)( image)?", re.IGNORECASE)
@@ -24,6 +24,8 @@ _AXES = {"Z": "focal planes", "T": "time points"}
 def pyramid(path: Path, tiff: TiffFile) -> list[TiffPageSeries]:
     """The levels of the file's one picture of tissue, finest first."""
     pictures = [series for series in tiff.series if not _NOT_TISSUE.fullmatch(series.name)]
+    if not pictures:
+        raise damaged(path, "it holds no picture")
     base, *others = sorted(pictures, key=lambda series: -_area(series))
     _require_flat(path, base)
     if scenes := [other for other in others if _is_scene(tiff, other, base)]:
@@ -31,9 +33,8 @@ def pyramid(path: Path, tiff: TiffFile) -> list[TiffPageSeries]:
             path, f"holds {len(scenes) + 1} separate images. Export each to a file of its own."
         )
     levels = [*base.levels, *(level for other in others for level in other.levels)]
-    return [base] + sorted(
-        (level for level in levels if _is_reduction(level, base)), key=lambda level: -_area(level)
-    )
+    reductions = [level for level in levels if _is_reduction(level, base)]
+    return [base, *sorted(reductions, key=lambda level: -_area(level))]
 
 
 def _area(series: TiffPageSeries) -> int:

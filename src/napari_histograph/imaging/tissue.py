@@ -64,9 +64,13 @@ def segment(picture: Pixels, background: Background = "auto") -> Tissue:
         found = _otsu(cv2.subtract(high, float(floor)), _SIGNAL_LIMITS)
     else:
         # Erosion takes away lone edges, such as a coverslip's or a black border's.
-        textured = cv2.erode((~smooth).view(np.uint8), np.ones((5, 5), np.uint8)).view(bool)
-        found = (_stained(_white_balanced(picture, glass, low)) | textured) & (high > _BLACK)
+        textured, lit = _eroded(~smooth), _eroded(high > _BLACK)
+        found = (_stained(_white_balanced(picture, glass, low)) | textured) & lit
     return Tissue(_tidy(found), bool(dark))
+
+
+def _eroded(mask: Mask) -> Mask:
+    return cv2.erode(mask.view(np.uint8), np.ones((5, 5), np.uint8)).view(bool)
 
 
 def _extremes(picture: Pixels) -> tuple[Pixels, Pixels]:
@@ -79,7 +83,7 @@ def _white_balanced(picture: Pixels, glass: Mask, low: Pixels) -> Pixels:
     if glass.mean() < _SOME:
         return picture
     step = max(int(np.sqrt(glass.size / 2**18)), 1)
-    colours, glass, low = (array[::step, ::step] for array in (picture, glass, low))
+    colours, glass, low = picture[::step, ::step], glass[::step, ::step], low[::step, ::step]
     # White padding and missing tiles are brighter than the real glass, and say nothing of it.
     real = glass & (low < 255)
     if real.mean() < _SOME:
@@ -93,7 +97,8 @@ def _stained(picture: Pixels) -> Mask:
     high, low = _extremes(picture)
     if (high - low).max() <= 2:
         return _otsu(255 - low, _GREY_LIMITS)
-    return _otsu(cv2.divide(high - low, high, scale=255), _STAIN_LIMITS)
+    # Near black, a grey level or two of noise would be full saturation.
+    return _otsu(cv2.divide(high - low, np.maximum(high, _DIM_GLASS), scale=255), _STAIN_LIMITS)
 
 
 def _otsu(signal: Pixels, limits: tuple[int, int]) -> Mask:

@@ -102,7 +102,7 @@ class PoolingLesson:
 
     @torch.no_grad()
     def evidence_scale(self) -> list[float]:
-        """For each class, the usual strength of its evidence where its training slides have some."""
+        """For each class, the usual strength of its evidence on its own training slides."""
         scale = []
         for label in range(max(self._labels) + 1):
             own = [index for index in self._training if self._labels[index] == label]

@@ -1,6 +1,7 @@
 """The torch modules that classify a patch graph."""
 
 import sys
+import warnings
 from pathlib import Path
 
 # torch-geometric and torchvision import Triton, which comes with torch on Linux and has its own
@@ -9,3 +10,6 @@ from pathlib import Path
 _LIBRARIES = Path("/proc/self/maps")
 if _LIBRARIES.exists() and b"/libLLVM" in _LIBRARIES.read_bytes():
     sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
+
+# torch-geometric's import raises this one, which no user can act on.
+warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated", FutureWarning)

@@ -18,7 +18,9 @@ from napari_histograph.storage.manifest import Manifest, read_manifest, verify, 
 from napari_histograph.storage.tables import (
     PATCHES,
     PREDICTIONS,
-    has_header,
+    prediction_row,
+    predictions_header,
+    read_predictions,
     write_patches,
     write_predictions,
 )
@@ -95,19 +97,24 @@ def _records(folder: Path) -> dict[str, Record]:
 
 def require_own_folder(folder: Path, model: str, classes: Sequence[str]) -> None:
     """Refuse a folder whose table of predictions this model could not rewrite without loss."""
-    if any(record.call.model != model for record in _records(folder).values()):
+    calls = {name: record.call for name, record in _records(folder).items()}
+    if any(call.model != model for call in calls.values()):
         raise OccupiedError(folder, "holds another model's results")
-    if (folder / PREDICTIONS).exists() and not has_header(folder / PREDICTIONS, classes):
+    header, *rows = read_predictions(folder / PREDICTIONS) or [predictions_header(classes)]
+    edited = (row != prediction_row(row[0], calls[row[0]]) for row in rows if row[0] in calls)
+    if header != predictions_header(classes) or any(edited):
         raise OccupiedError(folder / PREDICTIONS, "was edited, or is not this model's")
 
 
 def update_predictions(
-    folder: Path, model: str, classes: Sequence[str], failed: Collection[Path] = ()
+    folder: Path, model: str, classes: Sequence[str], new: Collection[str], failed: Collection[Path]
 ) -> None:
-    """List every result of this model in the folder, from this run or an earlier one."""
+    """Add the `new` results to those that the table lists, and take out the slides that failed."""
+    listed = {row[0] for row in read_predictions(folder / PREDICTIONS)[1:]} | set(new)
     calls = {
         name: record.call
         for name, record in _records(folder).items()
-        if record.call.model == model and record.slide.path not in failed
+        if name in listed and record.call.model == model
+        if name in new or record.slide.path not in failed
     }
     write_predictions(calls, classes, folder / PREDICTIONS)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_histograph.files.tables import write_table
+from napari_histograph.files.tables import unprotect, write_table
 from napari_histograph.result import Call, Result
 
 PATCHES, PREDICTIONS = "patches.csv", "predictions.csv"
@@ -25,18 +25,22 @@ def write_patches(result: Result, path: Path) -> None:
     write_table(path, header, zip(*columns, strict=True))
 
 
-def _header(classes: Sequence[str]) -> list[str]:
+def predictions_header(classes: Sequence[str]) -> list[str]:
     return ["slide", "prediction", "flags", *(f"p_{name}" for name in classes)]
 
 
-def has_header(path: Path, classes: Sequence[str]) -> bool:
+def prediction_row(name: str, call: Call) -> list[str]:
+    return [name, call.prediction, "; ".join(call.flags)] + [str(p) for p in call.probabilities]
+
+
+def read_predictions(path: Path) -> list[list[str]]:
+    """The header and the rows, or nothing if there is no such file."""
+    if not path.exists():
+        return []
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        return next(csv.reader(file), None) == _header(classes)
+        return [list(map(unprotect, row)) for row in csv.reader(file) if row]
 
 
 def write_predictions(calls: Mapping[str, Call], classes: Sequence[str], path: Path) -> None:
-    rows = (
-        [name, call.prediction, "; ".join(call.flags), *call.probabilities]
-        for name, call in sorted(calls.items())
-    )
-    write_table(path, _header(classes), rows)
+    rows = (prediction_row(name, call) for name, call in sorted(calls.items()))
+    write_table(path, predictions_header(classes), rows)

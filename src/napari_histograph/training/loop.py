@@ -79,7 +79,9 @@ def fit(
                 with torch.no_grad():
                     logits = lesson.logits(run.average, progress.silent()).cpu()
                 loss = (cross_entropy(logits, truth, class_weights(truth, logits.shape[1]))).item()
-                epoch = Epoch(number, epoch.training_loss, loss, macro_f1(truth, logits))
+                epoch = Epoch(
+                    number, epoch.training_loss, loss, macro_f1(validation_labels, logits.numpy())
+                )
             if not math.isfinite(epoch.training_loss + (epoch.validation_loss or 0)):
                 raise ModelError(
                     f"Training diverged in epoch {number}: the loss is no longer a number. "
@@ -98,7 +100,11 @@ def fit(
         raise Cancelled
     lesson.network.load_state_dict(best)
     lesson.network.eval()
-    scores = None if best_logits is None else score(truth, best_logits.double().softmax(dim=1))
+    scores = (
+        None
+        if best_logits is None
+        else score(validation_labels, best_logits.double().softmax(dim=1).numpy())
+    )
     return Fit(history, best_epoch, scores, stopped)
 
 
@@ -113,7 +119,7 @@ class _Run:
 
     def __init__(self, lesson: Lesson, labels: Sequence[int], settings: TrainingSettings) -> None:
         self.lesson, self.settings = lesson, settings
-        self.parameters = list(lesson.network.parameters())
+        self.parameters: list[Tensor] = list(lesson.network.parameters())
         self.weights = class_weights(torch.tensor(labels)).to(self.parameters[0].device)
         self.optimiser = lesson.optimiser()
         # Halve the rate after two epochs without a lower training loss.
@@ -125,7 +131,7 @@ class _Run:
 
     def epoch(self, progress: Progress) -> float:
         self.lesson.network.train()
-        averages = list(self.average.parameters())
+        averages: list[Tensor] = list(self.average.parameters())
         total: Tensor | float = 0.0
         for step, batch in enumerate(self.lesson.batches()):
             progress.report("Training", step / self.lesson.steps)

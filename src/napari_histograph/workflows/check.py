@@ -75,8 +75,8 @@ class Inspection:
         unknown = [h.path for h in headers if not h.mpp and (self.settings.mpp or h.scanned)]
         if unknown:
             yield (
-                f"{len(unknown)} of {len(headers)} slides have no pixel size, such as {unknown[0]}. "
-                'Give it in µm ("Pixel size if missing", or --slide-mpp).'
+                f"{len(unknown)} of {len(headers)} slides lack a pixel size: {unknown[0]}, "
+                'for one. Give it in µm ("Pixel size if missing", or --slide-mpp).'
             )
 
     def weaknesses(self) -> Iterator[str]:

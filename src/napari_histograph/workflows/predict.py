@@ -131,5 +131,5 @@ def predict(
             paths, runtime.slide_mpp, work, "Classifying", progress or Progress()
         )
     finally:
-        update_predictions(folder, identity, classes, {failure.path for failure in failures})
+        update_predictions(folder, identity, classes, calls, {failure.path for failure in failures})
     return Predicted(calls, failures)

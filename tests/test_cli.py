@@ -1,0 +1,117 @@
+"""The command, in a process of its own."""
+
+import csv
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from drawings import write_cohort
+
+import napari_histograph as hg
+
+COMMAND = [sys.executable, "-m", "napari_histograph"]
+
+
+def run(*arguments, status=0, **environment):
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=os.environ | environment,
+    )
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    assert "Warning" not in done.stderr
+    return done
+
+
+def answer(*arguments, **options):
+    return json.loads(run(*arguments, "--json", **options).stdout)
+
+
+def test_info(slide):
+    expected = {"width": 2048, "height": 1536, "levels": 2, "mpp": 0.5}
+    assert expected.items() <= answer("info", slide).items()
+
+
+def test_check(cohort, tmp_path):
+    expected = {
+        "slides": 20,
+        "patients": 20,
+        "classes": {"normal": 10, "tumour": 10},
+        "problems": [],
+    }
+    assert expected.items() <= answer("check", cohort).items()
+    found = answer("check", write_cohort(tmp_path, 2, "aa"), "--patients", "none", status=1)
+    assert found["patients"] is None
+    assert "only one class" in found["problems"][0]
+
+
+def test_extract_goes_on_after_a_bad_slide(cohort, tmp_path):
+    (tmp_path / "bad.svs").write_bytes(b"II*\0" + bytes(range(99)))
+    found = answer("extract", tmp_path / "bad.svs", cohort, "--out", tmp_path / "out", status=1)
+    assert (found["slides"], found["patches"]) == (20, 180)
+    assert len(list((tmp_path / "out").iterdir())) == 20
+
+
+def test_the_command_and_the_api_agree_across_processes_and_caches(cohort, model, slide, tmp_path):
+    cache = {"HISTOGRAPH_CACHE": str(tmp_path / "cache")}
+    run("train", cohort, "--out", tmp_path / "m", "--epochs", 12, **cache)
+    assert (tmp_path / "m/model.json").read_text() == (model / "model.json").read_text()
+    assert (
+        "biopsy: tumour" in run("predict", tmp_path / "m", slide, "--out", tmp_path, **cache).stdout
+    )
+    with (tmp_path / "predictions.csv").open() as file:
+        (row,) = csv.DictReader(file)
+    expected = hg.classify(model, slide).call.by_class["normal"]
+    assert float(row["p_normal"]) == pytest.approx(expected, rel=1e-3)
+    run("export", tmp_path / "biopsy", "--format", "geojson", "--out", tmp_path / "a.geojson")
+    assert json.loads((tmp_path / "a.geojson").read_text())["features"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["info", "absent.svs"], 1, "absent.svs: does not exist"),
+        (["check", "absent.csv"], 2, "absent.csv: cannot be read"),
+        (["extract", "a.svs", "--out", "x", "--overlap", "1"], 2, "overlap = 1.0"),
+        (["train", "a", "--out", "x", "--patient-pattern", "("], 2, "not a regular expression"),
+        (["predict", "absent", "a.svs", "--out", "x"], 2, "not a model folder"),
+        (["export", "absent", "--format", "png", "--out", "x"], 2, "not a result folder"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_its_status(arguments, status, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert message in run(*arguments, status=status).stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGINT to send")
+def test_ctrl_c_keeps_the_best_model_so_far(cohort, tmp_path):
+    (tmp_path / "c.toml").write_text("epochs = 9999\npatience = 9999")
+    command = [*COMMAND, "train", cohort, "--out", tmp_path / "m", "--config", tmp_path / "c.toml"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as child:
+        next(line for line in child.stderr if line.startswith("Epoch 2"))
+        child.send_signal(signal.SIGINT)
+        assert "stopped early" in child.communicate(timeout=120)[0]
+    assert child.returncode == 0
+    assert json.loads((tmp_path / "m/model.json").read_text())["best_epoch"] >= 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_with_no_display_the_demo_writes_its_result_and_says_where(tmp_path):
+    done = run("demo", "--out", tmp_path, DISPLAY="", WAYLAND_DISPLAY="")
+    folder = tmp_path / "results/synthetic-slide"
+    assert str(folder) in done.stdout
+    assert "no display" in done.stderr
+    assert hg.load_result(folder).call.prediction == "tumour"
+
+
+def test_the_demo_leaves_a_users_model_alone(tmp_path):
+    (tmp_path / "model").mkdir()
+    assert "Use a new folder" in run("demo", "--no-gui", "--out", tmp_path, status=2).stderr

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import cdist, pdist
+
+from napari_histograph.methods.graph import build_graph
+from napari_histograph.nn import neighbours
+from napari_histograph.progress import Progress
+from napari_histograph.settings import GraphSettings
+
+ORIGINS = np.stack(np.meshgrid(np.arange(8), np.arange(5)), axis=2).reshape(-1, 2) * 112
+FEATURES = np.random.default_rng(0).normal(size=(40, 16)).astype(np.float32)
+
+
+def edges(features=FEATURES, origins=ORIGINS, **options):
+    graph = build_graph(
+        torch.from_numpy(features), origins, 112, GraphSettings(**options), Progress()
+    )
+    pairs = [tuple(pair) for pair in graph.edges().tolist()]
+    assert len(set(pairs)) == len(pairs)
+    return set(pairs)
+
+
+def where(matrix):
+    return {tuple(pair) for pair in np.argwhere(np.triu(matrix, 1)).tolist()}
+
+
+def test_feature_edges_are_the_papers_when_the_degree_is_not_capped():
+    distances = cdist(FEATURES, FEATURES)
+    eta = np.quantile(pdist(FEATURES), 0.1)
+    assert edges(graph="feature", max_neighbours=39) == where(distances < eta)
+    assert edges(graph="feature", max_neighbours=39, edge_distance=5) == where(distances < 5)
+
+
+def test_the_cap_keeps_each_patchs_nearest():
+    ranks = cdist(FEATURES, FEATURES).argsort(axis=1).argsort(axis=1)
+    expected = where((ranks <= 3) | (ranks <= 3).T)
+    assert edges(graph="feature", max_neighbours=3, edge_quantile=1) == expected
+
+
+def test_spatial_edges_join_the_eight_neighbours():
+    assert len(edges(graph="spatial")) == 7 * 5 + 8 * 4 + 2 * 7 * 4
+
+
+def test_the_combined_graph_is_the_union():
+    assert edges(graph="both") == edges(graph="feature") | edges(graph="spatial")
+
+
+@pytest.mark.parametrize("kind", ["feature", "spatial", "both"])
+def test_one_patch_has_no_edges_and_identical_patches_have_no_loops(kind):
+    assert edges(FEATURES[:1], ORIGINS[:1], graph=kind) == set()
+    same = edges(np.ones_like(FEATURES), graph=kind)
+    assert same
+    assert all(first < second for first, second in same)
+
+
+def test_the_search_for_large_slides_finds_most_true_neighbours(monkeypatch):
+    rng = np.random.default_rng(0)
+    points = torch.from_numpy(rng.normal(size=(10_000, 8)) @ rng.normal(size=(8, 64))).float()
+    exact = neighbours.nearest(points, 8, Progress())
+    monkeypatch.setitem(neighbours.EXACT_LIMIT, "cpu", 100)
+    found = neighbours.nearest(points, 8, Progress())
+    assert 0.95 < (found[:, :, None] == exact[:, None]).any(dim=1).double().mean() < 1

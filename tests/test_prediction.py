@@ -1,0 +1,168 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from drawings import field, glass, section, write_cohort, write_photo, write_tiff
+
+import napari_histograph as hg
+from napari_histograph.errors import ModelError, SettingsError, SlideError, StorageError
+
+
+def table(path):
+    return pd.read_csv(path, dtype={"slide": str}, keep_default_na=False)
+
+
+def test_evidence_lies_on_the_tumour_and_a_normal_slide_is_quiet(model, slide, tmp_path):
+    result = hg.classify(model, slide)
+    x, y = result.grid.centres.astype(int).T
+    evidence, scale = result.explanation.evidence[:, 1], result.explanation.evidence_scale[1]
+    assert result.call.prediction == "tumour"
+    assert section()[1][y, x][evidence.argmax()]
+    assert evidence.max() > scale / 2
+    normal = hg.classify(model, write_tiff(tmp_path / "a.tif", field(1120, seed=77), 0.5))
+    assert normal.call.prediction == "normal"
+    assert normal.explanation.evidence[:, 1].max() < 0.05 * scale
+
+
+def test_clusters_nest_and_tell_tumour_from_the_rest(model, slide):
+    result = hg.classify(model, slide)
+    fine, coarse = result.explanation.clusters.T
+    assert len(set(zip(fine, coarse, strict=True))) == len(set(fine)) > len(set(coarse)) > 1
+    x, y = result.grid.centres.astype(int).T
+    tumour = section()[1][y, x]
+    assert tumour[fine == fine[result.explanation.evidence[:, 1].argmax()]].mean() > 0.7
+
+
+def test_a_clusters_most_typical_patch_is_the_nearest_to_its_mean(model, slide):
+    result = hg.classify(model, slide)
+    cluster = np.bincount(result.explanation.clusters[:, 1]).argmax()
+    members = np.flatnonzero(result.explanation.clusters[:, 1] == cluster)
+    features = result.features.values[members]
+    nearest = members[np.linalg.norm(features - features.mean(axis=0), axis=1).argsort()[:3]]
+    assert result.explanation.typical_patches(2, cluster, 3).tolist() == nearest.tolist()
+
+
+def test_the_files_hold_what_the_contract_names_and_load_again(model, slide, tmp_path):
+    result = hg.classify(model, slide)
+    hg.predict(model, slide, tmp_path)
+    assert table(tmp_path / "predictions.csv").to_dict("records") == [
+        {"slide": "biopsy", "prediction": "tumour", "flags": ""}
+        | {f"p_{name}": pytest.approx(p) for name, p in result.call.by_class.items()}
+    ]
+    patches = table(tmp_path / "biopsy/patches.csv")
+    assert ",".join(patches) == "x,y,size,cluster_1,cluster_2,evidence_normal,evidence_tumour"
+    assert np.array_equal(patches[["x", "y"]], result.grid.coords)
+    odds = np.log(result.call.probabilities[1] / result.call.probabilities[0])
+    assert (patches.evidence_tumour - patches.evidence_normal).mean() == pytest.approx(
+        odds, abs=1e-3
+    )
+    loaded = hg.load_result(tmp_path / "biopsy")
+    assert loaded.call == result.call
+    assert np.array_equal(loaded.tissue.mask, result.tissue.mask)
+    assert np.array_equal(loaded.graph.edges(), result.graph.edges())
+    assert np.array_equal(loaded.explanation.evidence, result.explanation.evidence)
+
+
+@pytest.mark.parametrize("shape", [(224, 224), (60, 90), (30, 900)])
+def test_a_tiny_or_thin_image_gets_a_call_and_exports(model, tmp_path, shape):
+    path = write_tiff(tmp_path / "a.tif", field(900)[: shape[0], : shape[1]], 0.5)
+    result = hg.classify(model, path)
+    assert sum(result.call.probabilities) == pytest.approx(1)
+    assert np.isfinite(result.explanation.evidence).all()
+    for format in ("geojson", "png", "ome-zarr", "report"):
+        assert hg.export(result, format, tmp_path / format).exists()
+
+
+def test_failed_slides_get_no_prediction_and_stop_no_other(model, tmp_path):
+    write_tiff(tmp_path / "in/good.tif", field(), 0.5)
+    write_tiff(tmp_path / "in/blank.tif", glass(), 0.5)
+    write_photo(tmp_path / "in/unscaled.png", field())
+    (tmp_path / "in/broken.svs").write_bytes(b"II*\0junk")
+    before = {path: path.read_bytes() for path in (tmp_path / "in").iterdir()}
+    done = hg.predict(model, [tmp_path / "in", tmp_path / "absent.svs"], tmp_path / "out")
+    causes = ["no tissue", "cannot be read", "--slide-mpp", "does not exist"]
+    assert all(cause in str(fault) for cause, fault in zip(causes, done.failures, strict=True))
+    assert table(tmp_path / "out/predictions.csv").slide.tolist() == ["good"]
+    assert {path: path.read_bytes() for path in (tmp_path / "in").iterdir()} == before
+
+
+def test_a_model_with_no_pixel_size_asks_for_it_before_a_scanned_slide(model, slide, tmp_path):
+    photographs = write_cohort(tmp_path / "c", patients=20, mpp=None)
+    blind = hg.train(photographs, tmp_path / "m", epochs=12).folder
+    with pytest.raises(SlideError, match="--model-mpp"):
+        hg.classify(blind, slide)
+    told = hg.classify(blind, slide, model_mpp=0.5).call.probabilities
+    assert told == pytest.approx(hg.classify(model, slide).call.probabilities)
+    assert hg.classify(blind, slide, model_mpp=1).grid.size == 448
+
+
+def test_a_rerun_skips_what_is_done_and_keeps_earlier_rows(model, tmp_path):
+    first, second = (write_tiff(tmp_path / f"{n}.tif", field(seed=n), 0.5) for n in (1, 2))
+    hg.predict(model, first, tmp_path / "out")
+    written = (tmp_path / "out/1/patches.csv").stat().st_ino
+    assert list(hg.predict(model, first, tmp_path / "out").calls) == ["1"]
+    hg.predict(model, second, tmp_path / "out")
+    assert (tmp_path / "out/1/patches.csv").stat().st_ino == written
+    assert table(tmp_path / "out/predictions.csv").slide.tolist() == ["1", "2"]
+
+
+def test_a_changed_slide_never_shows_its_stale_call(model, tmp_path):
+    path, out = write_tiff(tmp_path / "a.tif", field(seed=60), 0.5), tmp_path / "out"
+    assert hg.predict(model, path, out).calls["a"].prediction == "normal"
+    write_tiff(path, field(tumour=True, seed=61), 0.5)
+    assert "--overwrite" in str(hg.predict(model, path, out).failures[0])
+    assert table(out / "predictions.csv").empty
+    hg.predict(model, write_tiff(tmp_path / "b.tif", field(seed=62), 0.5), out)
+    assert table(out / "predictions.csv").slide.tolist() == ["b"]
+    assert hg.predict(model, path, out, overwrite=True).calls["a"].prediction == "tumour"
+
+
+def test_another_models_results_and_an_edited_table_are_not_replaced(
+    cohort, model, slide, tmp_path
+):
+    hg.predict(model, slide, tmp_path / "out")
+    with pytest.raises(StorageError, match="another model's results"):
+        hg.predict(hg.train(cohort, tmp_path / "m", epochs=1).folder, slide, tmp_path / "out")
+    sheet = tmp_path / "out/predictions.csv"
+    for edited in (
+        sheet.read_text().replace("flags", "flags,mine"),
+        sheet.read_text().replace(",,", ",see me,"),
+    ):
+        sheet.write_text(edited)
+        with pytest.raises(StorageError, match="was edited"):
+            hg.predict(model, slide, tmp_path / "out")
+        assert sheet.read_text() == edited
+
+
+def test_a_models_own_settings_cannot_be_changed_at_prediction(model, slide):
+    with pytest.raises(SettingsError, match="patch_size is not a setting here"):
+        hg.classify(model, slide, patch_size=128)
+
+
+def edit_card(folder, **changes):
+    card = folder / "model.json"
+    card.write_text(json.dumps(json.loads(card.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "model.json").unlink(), "not a model folder"),
+        (lambda folder: (folder / "model.json").write_text("{"), "damaged"),
+        (lambda folder: (folder / "weights.safetensors").write_bytes(b"x"), "damaged"),
+        (lambda folder: edit_card(folder, format_version=99), "newer Histograph"),
+        (lambda folder: edit_card(folder, classes=["a", "b", "c"]), "do not fit"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_refused_by_name(model, slide, tmp_path, damage, message):
+    damage(shutil.copytree(model, tmp_path / "mine"))
+    with pytest.raises(ModelError, match=f"mine.*{message}"):
+        hg.classify(tmp_path / "mine", slide)
+
+
+def test_an_output_that_cannot_be_written_is_named(model, slide, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(StorageError, match="out: cannot be written"):
+        hg.predict(model, slide, tmp_path / "file/out")

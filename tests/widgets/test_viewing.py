@@ -1,0 +1,187 @@
+import json
+import subprocess
+import sys
+import threading
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from drawings import field, glass, write_photo, write_tiff
+from PIL import Image
+
+import napari_histograph as hg
+from napari_histograph.errors import SlideError, StorageError
+from napari_histograph.workflows import predict
+
+
+def test_a_slide_opens_as_a_pyramid_in_micrometres(window, slide):
+    window.drop(slide)
+    (layer,) = window.viewer.layers
+    assert (layer.multiscale, list(layer.scale), str(layer.units[0])) == (
+        True,
+        [0.5, 0.5],
+        "micrometer",
+    )
+    assert window.viewer.canvas.overlays.scale_bar.visible
+    assert "2,048 × 1,536 pixels, 2 levels, 0.5 µm" in window.slide.header.text()
+
+
+def test_the_sample_slide_says_that_it_is_synthetic(window):
+    window.viewer.open_sample("napari-histograph", "synthetic-slide")
+    window.settle()
+    assert window.slide.header.text().startswith("synthetic-slide")
+
+
+def test_every_layer_shows_a_patchs_value_at_that_patch(window, model, slide):
+    result, layers = window.classified(slide, model), window.viewer.layers
+    for name in ("Clusters, level 2", "Tissue"):
+        layers[name].visible = True
+    for index, centre in enumerate(result.grid.centres):
+        world = (centre[::-1] - 10) * 0.5  # The last column's patches crowd those before them.
+        evidence = layers["Evidence for tumour"].get_value(world, world=True)
+        assert evidence == result.explanation.evidence[index, 1]
+        cluster = layers["Clusters, level 2"].get_value(world, world=True)
+        assert cluster == result.explanation.clusters[index, 1]
+        node = layers["Graph nodes"].data_to_world(layers["Graph nodes"].data[index])
+        assert node == tuple(centre[::-1] * 0.5)
+
+
+def test_painting_with_the_mouse_moves_the_patches_and_drops_the_call(window, model, slide):
+    before = window.classified(slide, model)
+    x, y = before.grid.centres[before.explanation.evidence[:, 1].argmax()]
+    window.click(window.slide.erase_button)
+    window.viewer.layers["Tissue"].brush_size = 110
+    window.click_slide(x, y)
+    assert np.hypot(*(window.result.grid.centres - (x, y)).T).min() > 300
+    assert [layer.name for layer in window.viewer.layers][1:] == ["Tissue", "Patches"]
+    assert not window.classify.verdict.headline.text()
+    window.click(window.classify.classify_button)
+    assert window.result.call.prediction == "normal"
+    assert "tissue repainted" in window.result.call.flags
+    window.viewer.layers["Tissue"].visible = True
+    window.viewer.layers["Tissue"].undo()
+    window.settle(400)
+    assert np.array_equal(window.result.grid.coords, before.grid.coords)
+
+
+def test_painting_survives_a_look_at_another_slide(window, slide, tmp_path):
+    window.drop(slide)
+    window.click(window.slide.tissue_button)
+    found = len(window.result.grid)
+    window.viewer.layers["Tissue"].fill((96, 90), 0)
+    window.drop(write_photo(tmp_path / "other.png", field()))
+    assert [layer.name for layer in window.viewer.layers] == ["other.png"]
+    window.drop(slide)
+    window.click(window.slide.tissue_button)
+    assert 0 < len(window.result.grid) < found / 2
+    window.click(window.slide.reset_button)
+    assert len(window.result.grid) == found
+
+
+def test_the_slider_moves_the_edge_threshold(window, slide):
+    window.drop(slide)
+    window.slide.advanced.fields.graph.value = "feature"
+    window.click(window.slide.graph_button)
+    graph, counts = window.result.graph, []
+    assert len(window.viewer.layers["Graph edges"].data) == len(graph.edges())
+    for position in (0, 50, 100):
+        window.slide.edges.slider.setValue(position)
+        window.settle(200)
+        counts.append(len(window.viewer.layers["Graph edges"].data))
+    assert counts == pytest.approx([0, len(graph.pairs) / 2, len(graph.pairs)], abs=1)
+
+
+def test_clicking_a_cluster_on_the_slide_shows_its_typical_patches(window, model, slide):
+    result, gallery = window.classified(slide, model), window.classify.gallery
+    window.classify.shown.setCurrentText("Clusters, level 2")
+    assert window.shown() == {"Clusters, level 2"}
+    patch = result.explanation.evidence[:, 1].argmax()
+    window.click_slide(*result.grid.centres[patch])
+    cluster = result.explanation.clusters[patch, 1]
+    assert gallery.caption.text().startswith(f"Cluster {cluster} has")
+    items = [gallery.patches.item(row) for row in range(gallery.patches.count())]
+    assert [item.data(256) for item in items] == list(
+        result.explanation.typical_patches(2, cluster, 8)
+    )
+    gallery.patches.itemClicked.emit(items[0])
+    assert window.viewer.scene.camera.center[1:] == tuple(
+        result.grid.centres[items[0].data(256), ::-1] / 2
+    )
+
+
+def test_a_photograph_needs_its_pixel_size_and_then_gets_a_scale(window, model, tmp_path):
+    window.drop(write_photo(tmp_path / "a.png", field(tumour=True, seed=70)), plugin="napari")
+    window.classify.model.value = model
+    window.click(window.classify.classify_button)
+    assert "no pixel size" in window.classify.jobs.message.text()
+    window.classify.slide_mpp.value = "0,5"
+    window.click(window.classify.classify_button)
+    assert window.result.call.prediction == "tumour"
+    assert list(window.viewer.layers[0].scale) == [0.5, 0.5]
+    window.drop(write_photo(tmp_path / "b.png", field()))
+    assert window.classify.slide_mpp.value == ""
+
+
+def test_a_blank_slide_says_so_and_a_broken_one_leaves_the_work_open(window, model, tmp_path):
+    window.classified(write_tiff(tmp_path / "blank.tif", glass(), 0.5), model)
+    assert "has no tissue" in window.classify.jobs.message.text()
+    window.click(window.slide.tissue_button)
+    assert "No tissue was found" in window.slide.summary.text()
+    (tmp_path / "broken.svs").write_text("x")
+    with pytest.raises(SlideError, match=r"broken\.svs: cannot be read"):
+        window.drop(tmp_path / "broken.svs")
+    assert len(window.viewer.layers) == 3
+
+
+def test_a_call_that_arrives_after_its_slide_has_gone_is_dropped(
+    window, model, slide, cohort, monkeypatch
+):
+    reached, go_on, explain = threading.Event(), threading.Event(), predict.explain
+    monkeypatch.setattr(
+        predict, "explain", lambda *given: (reached.set(), go_on.wait(60), explain(*given))[-1]
+    )
+    window.drop(slide)
+    window.classify.model.value = model
+    window.click(window.classify.classify_button, wait=False)
+    window.qtbot.waitUntil(reached.is_set, timeout=60_000)  # The window runs while the job waits.
+    window.viewer.open(str(cohort / "normal/p0/p0_a.tif"), plugin="napari-histograph")
+    go_on.set()
+    window.settle(1000)
+    assert window.result is None
+    assert [layer.name for layer in window.viewer.layers] == ["p0_a.tif"]
+
+
+def test_a_result_folder_opens_with_its_layers(window, model, slide, tmp_path):
+    call = hg.predict(model, slide, tmp_path).calls["biopsy"]
+    window.drop(tmp_path / "biopsy")
+    assert window.result.call == call
+    assert (len(window.viewer.layers), window.shown()) == (9, {"Evidence for tumour"})
+
+
+def test_naparis_save_menu_writes_each_format(window, model, slide, tmp_path):
+    result, layers = window.classified(slide, model), window.viewer.layers
+    for suffix in ("geojson", "csv", "h5", "png"):
+        assert layers.save(str(tmp_path / f"a.{suffix}")) == [str(tmp_path / f"a.{suffix}")]
+    assert np.array_equal(
+        pd.read_csv(tmp_path / "a.csv").cluster_1, result.explanation.clusters[:, 0]
+    )
+    assert Image.open(tmp_path / "a.png").width > 300
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert np.array_equal(file["coords"], result.grid.coords)
+    layers["Graph edges"].save(str(tmp_path / "edges.geojson"))
+    (feature,) = json.loads((tmp_path / "edges.geojson").read_text())["features"]
+    assert len(shapely.geometry.shape(feature["geometry"]).geoms) == len(result.graph.edges())
+    window.viewer.add_points([[1, 1]], units="µm")
+    with pytest.raises(StorageError, match="Select only"):
+        layers.save(str(tmp_path / "b.geojson"))
+
+
+def test_torch_can_be_loaded_after_the_window_has_been_drawn(slide):
+    code = (
+        "import sys, napari, napari_histograph as hg; napari.Viewer().screenshot(flash=False);"
+        "print(len(hg.patch_graph(sys.argv[1]).grid))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code, slide], text=True)
+    assert int(printed) == len(hg.find_patches(slide).grid)
