@@ -30,12 +30,23 @@ def test_a_model_from_the_gpu_explains_alike_on_the_cpu(model, slide):
     assert np.mean(on_gpu.explanation.clusters == on_cpu.explanation.clusters) > 0.95
 
 
-@pytest.mark.parametrize("options", [{}, {"preset": "gastric-he"}, {"method": "attention"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"preset": "gastric-he"}, {"method": "attention"}, {"preset": "compact"}]
+)
 def test_a_seed_repeats_training_on_the_gpu(cohort, tmp_path, options):
     first, second = (
         hg.train(cohort, tmp_path / name, epochs=3, device="cuda", **options).card for name in "ab"
     )
     assert first.checksum == second.checksum
+
+
+def test_hcgcn_learns_in_mixed_precision_and_votes_alike_on_the_cpu(cohort, slide, tmp_path):
+    options = {"preset": "compact", "patch_size": 224, "epochs": 12, "device": "cuda"}
+    model = hg.train(cohort, tmp_path / "m", **options).folder
+    on_gpu = hg.classify(model, slide, device="cuda")
+    on_cpu = hg.classify(model, slide, device="cpu", precision="float32")
+    assert on_gpu.call.prediction == "tumour"
+    assert on_gpu.votes.probabilities == pytest.approx(on_cpu.votes.probabilities, abs=0.01)
 
 
 def test_running_out_of_memory_halves_the_batch_and_keeps_the_features():

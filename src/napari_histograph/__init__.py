@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from napari_histograph.storage.results import load_result as load_result
     from napari_histograph.workflows.check import check as check
     from napari_histograph.workflows.demo import demo as demo
+    from napari_histograph.workflows.estimate import estimate as estimate
     from napari_histograph.workflows.export import export as export
     from napari_histograph.workflows.extract import extract as extract
     from napari_histograph.workflows.extract import patch_graph as patch_graph
@@ -26,6 +27,7 @@ _HOMES = {
     "check": "workflows.check",
     "classify": "workflows.predict",
     "demo": "workflows.demo",
+    "estimate": "workflows.estimate",
     "export": "workflows.export",
     "extract": "workflows.extract",
     "find_patches": "workflows.survey",

@@ -9,6 +9,12 @@ contributions:
     - id: napari-histograph.sample
       title: Draw a synthetic slide
       python_name: napari_histograph._napari.reader:sample_data
+    - id: napari-histograph.diffpool_sample
+      title: Train DiffPool and classify a synthetic slide
+      python_name: napari_histograph._napari.reader:diffpool_sample
+    - id: napari-histograph.hcgcn_sample
+      title: Train HC-GCN and classify a synthetic slide
+      python_name: napari_histograph._napari.reader:hcgcn_sample
     - id: napari-histograph.write_geojson
       title: Save layers as GeoJSON
       python_name: napari_histograph._napari.writers:write_geojson
@@ -41,7 +47,7 @@ contributions:
       layer_types: ["image*", "labels*", "points*", "vectors*"]
       filename_extensions: [".geojson"]
     - command: napari-histograph.write_csv
-      display_name: patch table
+      display_name: patch or tile table
       layer_types: ["image*", "labels*", "points*", "vectors*"]
       filename_extensions: [".csv"]
     - command: napari-histograph.write_hdf5
@@ -63,3 +69,9 @@ contributions:
     - command: napari-histograph.sample
       key: synthetic-slide
       display_name: Synthetic H&E-like slide (not real tissue)
+    - command: napari-histograph.diffpool_sample
+      key: synthetic-diffpool
+      display_name: Synthetic slide, classified by DiffPool
+    - command: napari-histograph.hcgcn_sample
+      key: synthetic-hcgcn
+      display_name: Synthetic slide, classified by HC-GCN

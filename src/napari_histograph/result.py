@@ -1,6 +1,7 @@
 """What is known of one slide, as plain data. Layers, files and reports are views of it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,13 +9,14 @@ from pydantic import BaseModel
 
 from napari_histograph.errors import StorageError
 from napari_histograph.files.discovery import fold
+from napari_histograph.fusion import fuse
 from napari_histograph.imaging.grid import Grid
 from napari_histograph.imaging.patch_map import Raster
+from napari_histograph.imaging.quadtree import Tiling
 from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.imaging.tissue import Tissue
 
 NOTHING_FOUND = ("normal", "benign", "negative")
-_CLOSE_CALL = 0.2
 
 
 class Provenance(BaseModel, frozen=True):
@@ -57,6 +59,7 @@ class Call(BaseModel, frozen=True):
     """A model's verdict on a slide.
 
     Attributes:
+        rules: what the sum, product and max rules each said, if tiles voted.
         model: identifies the model's weights and settings.
         key: identifies the slide, patches, features and model that together gave the verdict.
     """
@@ -64,6 +67,7 @@ class Call(BaseModel, frozen=True):
     classes: tuple[str, ...]
     probabilities: tuple[float, ...]
     prediction: str
+    rules: dict[str, str]
     flags: tuple[str, ...]
     model: str
     method: str
@@ -90,11 +94,6 @@ def percent(probability: float) -> str:
     return "over 99.9%" if probability > 0.5 else "under 0.1%"
 
 
-def doubts(probabilities: NDArray[np.float64]) -> tuple[str, ...]:
-    second, first = np.sort(probabilities)[-2:]
-    return ("close call",) if first - second < _CLOSE_CALL else ()
-
-
 @dataclass(frozen=True, eq=False)
 class Explanation:
     """Why a graph model made its call.
@@ -118,6 +117,24 @@ class Explanation:
 
 
 @dataclass(frozen=True, eq=False)
+class Votes:
+    """(N, classes) what each tile said, and (N,) whether it was among those that made the call."""
+
+    probabilities: NDArray[np.float64]
+    deciding: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Ballot:
+    """One level of the quad-tree. Above the model's own level, a tile has its parts' fused vote."""
+
+    tiling: Tiling
+    winners: NDArray[np.int64]
+    probabilities: NDArray[np.float64]
+    deciding: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
 class Result:
     """Each step of the work fills in more of it. Positions are in level-0 pixels."""
 
@@ -128,6 +145,21 @@ class Result:
     graph: Graph | None = None
     call: Call | None = None
     explanation: Explanation | None = None
+    tiling: Tiling | None = None
+    votes: Votes | None = None
+
+    @cached_property
+    def ballots(self) -> list[Ballot]:
+        """From level 0 down to the tiles that voted; none for a graph method."""
+        if self.tiling is None or self.votes is None:
+            return []
+        ballots = []
+        for level in range(self.tiling.level + 1):
+            tiling, parents = self.tiling.coarser(level)
+            fusion = fuse(self.votes.probabilities, parents)
+            deciding = np.bincount(parents, self.votes.deciding) > 0
+            ballots.append(Ballot(tiling, fusion.winners, fusion.means, deciding))
+        return ballots
 
     @property
     def tissue_raster(self) -> Raster:

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -15,9 +15,14 @@ DEFAULT_MPP = 0.5
 PixelSize = Annotated[float, Field(ge=MIN_MPP, le=MAX_MPP)]
 Background = Literal["auto", "bright", "dark"]
 GraphKind = Literal["feature", "spatial", "both"]
-MethodName = Literal["diffpool", "attention"]
+GraphMethod = Literal["diffpool", "attention"]
+TileMethod = Literal[
+    "hcgcn", "densenet121", "shufflenetv2", "alexnet", "mobilenetv2", "mobilenetv3"
+]
+MethodName = Literal[GraphMethod, TileMethod]
+Block = Literal["plain", "residual", "forget", "full"]
 PatientSource = Literal["auto", "sheet", "subfolders", "pattern", "none"]
-Preset = Literal["gastric-he", "gastric-srs"]
+Preset = Literal["gastric-he", "gastric-srs", "breast", "compact"]
 
 
 class _Validated(BaseModel):
@@ -32,6 +37,7 @@ class Runtime(_Validated):
     weights: Path | None = None
     slide_mpp: PixelSize | None = None
     model_mpp: PixelSize | None = None
+    start_from: Path | None = None
 
 
 class Extraction(_Validated):
@@ -56,7 +62,7 @@ class GraphSettings(_Validated):
 
 
 class NetworkSettings(_Validated):
-    """The classifier."""
+    """The classifier, and the networks that pool patch features."""
 
     method: MethodName = "diffpool"
     network: Literal["weighted", "paper"] = "weighted"
@@ -65,6 +71,25 @@ class NetworkSettings(_Validated):
     width: int = Field(128, ge=8, le=1024)
     link_loss: float = Field(0.0, ge=0)
     entropy_loss: float = Field(0.0, ge=0)
+
+
+class TileSettings(_Validated):
+    """The classifiers whose tiles vote."""
+
+    level: int = Field(1, ge=0, le=3)
+    tile_size: int = Field(64, ge=32, le=512)
+    blocks: int = Field(8, ge=1, le=32)
+    growth: tuple[Annotated[int, Field(ge=4, le=256, multiple_of=4)], ...] = Field(
+        (24, 36, 64), min_length=1, max_length=4
+    )
+    block: Block = "full"
+    pretrained: bool = False
+    normal_class: str | None = None
+    top_fields: int = Field(3, ge=1)
+    fields_per_slide: int = Field(512, ge=1)
+    batch_size: int = Field(32, ge=4, le=4096)
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    stain_jitter: float = Field(0.15, ge=0, le=0.5)
 
 
 class TrainingSettings(_Validated):
@@ -96,14 +121,24 @@ class CohortSettings(_Validated):
         return pattern or None
 
 
-class Recipe(CohortSettings, TrainingSettings, NetworkSettings, GraphSettings, Extraction):
+class Recipe(
+    CohortSettings, TrainingSettings, TileSettings, NetworkSettings, GraphSettings, Extraction
+):
     """All that decides what a model learns, as its folder records it."""
 
     preset: Preset | None = None
 
+    @property
+    def votes(self) -> bool:
+        """Whether the method learns from the pixels of tiles, not from the features of patches."""
+        return self.method in get_args(TileMethod)
+
 
 class Settings(Recipe, Runtime):
     """Everything that a config file may hold."""
+
+    def recipe(self, **changes: Any) -> Recipe:
+        return Recipe(**self.model_dump(include=set(Recipe.model_fields)) | changes)
 
 
 class ExtractSettings(Extraction, Runtime):
@@ -125,7 +160,21 @@ _PAPER = {
 PRESETS: dict[str, dict[str, Any]] = {
     "gastric-he": _PAPER | {"patch_size": 224, "min_tissue": 0.299},
     "gastric-srs": _PAPER | {"patch_size": 450, "min_tissue": 0.173, "background": "dark"},
+    "breast": {
+        "method": "hcgcn",
+        "tile_size": 128,
+        "batch_size": 16,
+        "optimiser": "sgd",
+        "learning_rate": 0.1,
+        "weight_decay": 1e-4,
+        "epochs": 100,
+        "averaging": False,
+        "validation_share": 1 / 9,
+    },
+    "compact": {"method": "hcgcn", "blocks": 3, "growth": (12, 24, 36)},
 }
+# Their rate falls to nothing by the last epoch, so they gain nothing by ending early.
+_TILE_DEFAULTS = {"epochs": 20, "patience": 10_000, "learning_rate": 2e-3, "weight_decay": 0.02}
 
 S = TypeVar("S", bound=_Validated)
 
@@ -138,8 +187,10 @@ def resolve(kind: type[S], config: str | Path | None = None, **options: Any) -> 
     """
     saved = _read_config(Path(config)) if config else {}
     given = {name: value for name, value in options.items() if value is not None}
-    preset = PRESETS.get((saved | given).get("preset", ""), {})
-    beneath = {name: value for name, value in (preset | saved).items() if name in kind.model_fields}
+    layered = PRESETS.get((saved | given).get("preset", ""), {}) | saved
+    if (layered | given).get("method") in get_args(TileMethod):
+        layered = _TILE_DEFAULTS | layered
+    beneath = {name: value for name, value in layered.items() if name in kind.model_fields}
     return _validate(kind, beneath | given, "")
 
 
@@ -149,9 +200,9 @@ def _read_config(path: Path) -> dict[str, Any]:
     except (OSError, ValueError) as error:
         raise SettingsError(f"{path}: cannot be read as UTF-8 TOML ({error}).") from error
     _validate(Settings, saved, f"{path}: ")
-    if "weights" in saved:
-        saved["weights"] = path.parent / saved["weights"]
-    return saved
+    return saved | {
+        name: path.parent / saved[name] for name in {"weights", "start_from"} & set(saved)
+    }
 
 
 def _validate(kind: type[S], values: dict[str, Any], source: str) -> S:

@@ -1,17 +1,19 @@
 """The Classify widget: choose a model, read the call, see why, and export."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from magicgui.widgets import FileEdit
 from qtpy.QtWidgets import QComboBox
 
+import napari_histograph as api
 from napari_histograph._napari import layers
 from napari_histograph._napari.forms import Advanced, form, path_of, setting_field, typed
 from napari_histograph._napari.gallery import ClusterGallery
 from napari_histograph._napari.jobs import JobBar
 from napari_histograph._napari.parts import Legend, TextLabel, button, column
 from napari_histograph._napari.slide_dock import SlideDock
+from napari_histograph._napari.tally import Tally
 from napari_histograph._napari.verdict import Verdict
 from napari_histograph.errors import HistographError
 from napari_histograph.exports import names
@@ -36,9 +38,10 @@ class ClassifyWidget(SlideDock):
         self.classify_button = button("Classify", self._classify)
         self.export_button, self.exporting = button("Export", self._export), JobBar()
         self.shown, self.gallery = QComboBox(), ClusterGallery(self.workspace)
+        self.tally = Tally(self.workspace)
         self.advanced = Advanced("device", "weights")
         self._outcome = column(
-            *(self.verdict, self.shown, self.legend, self.gallery),
+            *(self.verdict, self.shown, self.legend, self.gallery, self.tally),
             *(self._forms[1].native, self.export_button, self.exporting),
         )
         self.fill(
@@ -58,6 +61,7 @@ class ClassifyWidget(SlideDock):
         call = result.call if result else None
         self._outcome.setVisible(call is not None)
         self.verdict.show_call(call)
+        self.tally.refresh()
         if not self.exporting.busy:
             self.exporting.say("")
         self.shown.blockSignals(True)
@@ -69,11 +73,23 @@ class ClassifyWidget(SlideDock):
             for level in range(1, result.explanation.clusters.shape[1] + 1):
                 self.shown.addItem(names.clusters_name(level), level)
             self.shown.addItems([names.EDGES, names.PATCHES])
+        if result and call:
+            self.shown.addItems([names.votes_name(level) for level in range(len(result.ballots))])
             self.shown.setCurrentText(layers.first_shown(result))
         elif result and result.tissue.repainted and not self.jobs.busy:
             self.jobs.say("The tissue was repainted. Classify to get the call for it.")
         self.shown.blockSignals(False)
         self._explain()
+
+    def run_demo(self, method: str) -> None:
+        """Train on the synthetic cohort, then classify the open slide with that model."""
+
+        def trained(demos: list[Any]) -> None:
+            self.workspace.choose_model(demos[0].model)
+            self._classify()
+
+        self.workspace.request()  # Noticed later, the new slide would cancel the job.
+        self.jobs.start(lambda progress: api.demo(methods=[method], progress=progress), trained)
 
     def _take_model(self) -> None:
         self.model.line_edit.value = str(self.workspace.model or "")

@@ -1,11 +1,11 @@
 """The slider that moves the edge threshold of the graph on view."""
 
 import numpy as np
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QSlider, QVBoxLayout, QWidget
 
 from napari_histograph._napari.layers import MOST_EDGES_DRAWN
-from napari_histograph._napari.parts import Legend, TextLabel
+from napari_histograph._napari.parts import Legend, TextLabel, pause
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.exports.legends import FIXED
 from napari_histograph.exports.names import EDGES
@@ -32,9 +32,7 @@ class EdgeSlider(QWidget):
         for part in (self.caption, self.slider, legend):
             layout.addWidget(part)
         self._stops = np.zeros(_STEPS + 1)
-        self._settle = QTimer(self)
-        self._settle.setSingleShot(True)
-        self._settle.timeout.connect(self._move)
+        self._settle = pause(self, self._move)
         self.slider.valueChanged.connect(lambda: self._settle.start(_PAUSE_MS))
 
     def refresh(self) -> None:

@@ -1,5 +1,6 @@
 """Fields for settings. A field left alone gives no value, so the defaults stay in `settings`."""
 
+import re
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -21,14 +22,23 @@ _LABELS = {
     "graph": ("Edges", "Join patches that look alike (feature), that touch (spatial), or both."),
     "depth": ("Cluster levels", "How many times DiffPool pools."),
     "clusters": ("Clusters at the top", "Each level below has four times as many."),
-    "epochs": ("Epochs", "Training ends sooner once validation stops improving."),
+    "level": ("Quad-tree level", "Each field is cut into 1, 4, 16 or 64 tiles at level 0 to 3."),
+    "tile_size": ("Tile size", "In pixels. Twice the size takes four times as long."),
+    "normal_class": ("Normal class", "The class that means nothing was found, or none."),
+    "start_from": ("Start from model", "The folder of an earlier model of the same kind."),
+    "epochs": ("Epochs", "DiffPool ends sooner once validation stops improving."),
     "learning_rate": ("Learning rate", ""),
     "validation_share": ("Share held out", "Of each class, in whole patients."),
     "seed": ("Seed", "The same seed repeats a run."),
     "device": ("Device", "auto, cpu, cuda, cuda:N or mps."),
     "weights": ("Encoder weights", "A .safetensors file, for a machine with no internet."),
 }
-_SHOWN_DEFAULTS = {"mpp": DEFAULT_MPP, "slide_mpp": "µm", "model_mpp": "µm"}
+_SHOWN_DEFAULTS = {
+    "mpp": DEFAULT_MPP,
+    "slide_mpp": "µm",
+    "model_mpp": "µm",
+    "normal_class": "normal, benign or negative",
+}
 
 
 def setting_field(name: str) -> Any:
@@ -36,6 +46,8 @@ def setting_field(name: str) -> Any:
     common = {"name": name, "label": label, "tooltip": tooltip}
     if name == "weights":
         return FileEdit(mode="r", filter="*.safetensors", nullable=True, **common)
+    if name == "start_from":
+        return FileEdit(mode="d", nullable=True, **common)
     if get_origin(field.annotation) is Literal:
         choices = [("default", ""), *((choice, choice) for choice in get_args(field.annotation))]
         return ComboBox(choices=choices, **common)
@@ -59,7 +71,7 @@ def typed(field: Any) -> Any:
     """None for a field left alone. A number may have a decimal comma."""
     if isinstance(field, FileEdit):
         return path_of(field)
-    return field.value.strip().replace(",", ".") or None
+    return re.sub(r"^(\d*),(\d+)$", r"\1.\2", field.value.strip()) or None
 
 
 def form(*fields: Any) -> Container:
@@ -79,4 +91,4 @@ class Advanced(QCollapsible):
         self.setDuration(0)
 
     def options(self) -> dict[str, Any]:
-        return {field.name: typed(field) for field in self.fields}
+        return {field.name: typed(field) for field in self.fields if not field.native.isHidden()}

@@ -162,11 +162,10 @@ class JobBar(QWidget):
 def time_left(elapsed: float, fraction: float) -> str:
     if elapsed < 1 or fraction <= 0:
         return "…"
-    seconds = elapsed * (1 - fraction) / fraction
+    return f": about {duration(elapsed * (1 - fraction) / fraction)} left"
+
+
+def duration(seconds: float) -> str:
     if seconds < 90:
-        return f": about {seconds:.0f} s left"
-    return (
-        f": about {seconds / 60:.0f} min left"
-        if seconds < 5400
-        else f": about {seconds / 3600:.1f} h left"
-    )
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

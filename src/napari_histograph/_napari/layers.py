@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from napari_histograph.exports import colours, names
 from napari_histograph.exports.figure import main_layer
+from napari_histograph.exports.votes import draw_votes
 from napari_histograph.imaging.patch_map import paint
 from napari_histograph.imaging.pyramid import lazy_pyramid
 from napari_histograph.imaging.slide import Slide, SlideInfo
@@ -66,7 +67,13 @@ def slide_layer(document: Document) -> LayerData:
 
 def overlays(result: Result) -> dict[str, LayerData]:
     """By role, bottom first. This is slow for a large slide, and safe on any thread."""
-    layers = {names.TISSUE: _tissue(result), names.PATCHES: _patches(result)}
+    layers = {names.TISSUE: _tissue(result)}
+    if not result.votes:
+        layers[names.PATCHES] = _patches(result)
+    for level, ballot in enumerate(result.ballots):
+        raster = draw_votes(ballot, result.require_call().classes)
+        style = {"rgb": True, "blending": "translucent"} | placement(result.slide, raster.cell)
+        layers[names.votes_name(level)] = raster.values, style, "image"
     if result.call and (explanation := result.explanation):
         for level, clusters in enumerate(explanation.clusters.T, 1):
             palette = {n: colours.category_colour(n) for n in np.unique(clusters).tolist()}

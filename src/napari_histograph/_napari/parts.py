@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from html import escape
 
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QObject, QSize, Qt, QTimer
 from qtpy.QtWidgets import QLabel, QPushButton, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
 
 from napari_histograph.exports.colours import SUPPORTS, Colour, css
@@ -49,6 +49,14 @@ def button(text: str, action: Callable[[], object]) -> QPushButton:
     made = QPushButton(text)
     made.clicked.connect(lambda: action())
     return made
+
+
+def pause(owner: QObject, action: Callable[[], None]) -> QTimer:
+    """A timer that acts once, when it has stopped being restarted."""
+    timer = QTimer(owner)
+    timer.setSingleShot(True)
+    timer.timeout.connect(action)
+    return timer
 
 
 def column(*parts: QWidget) -> QWidget:

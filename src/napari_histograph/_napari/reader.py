@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import napari
+from qtpy.QtCore import QTimer
 
 from napari_histograph._napari.layers import LayerData
 from napari_histograph._napari.opening import can_read, read, show_scale_bar
@@ -18,6 +19,26 @@ def get_reader(path: str | Path | list[str]) -> Callable[[str], list[LayerData]]
 
 def sample_data() -> list[LayerData]:
     return _read_for_viewer(sample_slide(samples_folder()))
+
+
+def diffpool_sample() -> list[LayerData]:
+    return _classified_sample("diffpool")
+
+
+def hcgcn_sample() -> list[LayerData]:
+    return _classified_sample("hcgcn")
+
+
+def _classified_sample(method: str) -> list[LayerData]:
+    """The slide shows at once. Its model is really trained, in the Classify widget's background."""
+    found = sample_data()
+    if viewer := napari.current_viewer():
+        dock, widget = viewer.window.add_plugin_dock_widget(
+            "napari-histograph", "Classify", tabify=True
+        )
+        dock.raise_()
+        QTimer.singleShot(0, lambda: widget.run_demo(method))  # Once napari has added the slide.
+    return found
 
 
 def _read_for_viewer(path: str | Path) -> list[LayerData]:

@@ -97,4 +97,5 @@ def _describe(result: Result) -> str:
     area = (
         f"{share * slide.width * slide.height * slide.mpp**2 / 1e6:.3g} mm², " if slide.mpp else ""
     )
-    return f"Tissue: {area}{share:.0%} of the slide. Patches: {len(result.grid):,}."
+    parts = f"Tiles: {len(result.tiling):,}" if result.tiling else f"Patches: {len(result.grid):,}"
+    return f"Tissue: {area}{share:.0%} of the slide. {parts}."

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from magicgui.widgets import ComboBox, FileEdit, LineEdit
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QPlainTextEdit
 
 import napari_histograph as api
@@ -18,8 +17,8 @@ from napari_histograph._napari.forms import (
     show_default,
     typed,
 )
-from napari_histograph._napari.jobs import JobBar
-from napari_histograph._napari.parts import Dock, Legend, TextLabel, button, column
+from napari_histograph._napari.jobs import JobBar, duration
+from napari_histograph._napari.parts import Dock, Legend, TextLabel, button, column, pause
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.cohort.reading import read_cohort
 from napari_histograph.errors import CohortError
@@ -46,10 +45,21 @@ PATIENTS: dict[str, dict[str, Any]] = {
 }
 CLASSIFIERS: dict[str, dict[str, Any]] = {
     "DiffPool": {},
+    "HC-GCN, compact (for a laptop)": {"preset": "compact"},
+    "HC-GCN": {"method": "hcgcn"},
     "Attention pooling (no graph)": {"method": "attention"},
     "The paper's DiffPool, H&E": {"preset": "gastric-he"},
     "The paper's DiffPool, SRS": {"preset": "gastric-srs"},
+    "The paper's HC-GCN": {"preset": "breast"},
+    "DenseNet-121, from ImageNet": {"method": "densenet121", "pretrained": True},
+    "DenseNet-121": {"method": "densenet121"},
+    "ShuffleNetV2": {"method": "shufflenetv2"},
+    "AlexNet": {"method": "alexnet"},
+    "MobileNetV2": {"method": "mobilenetv2"},
+    "MobileNetV3": {"method": "mobilenetv3"},
 }
+_FOR_TILES = ("level", "tile_size", "normal_class", "start_from")
+_FOR_GRAPHS = ("graph", "depth", "clusters", "overlap", "encoder")
 _PAUSE_MS = 400
 
 
@@ -86,33 +96,42 @@ class TrainWidget(Dock):
             *(self.slide_mpp, self.classifier, self.out),
         )
         self.advanced = Advanced(
-            *("epochs", "learning_rate", "validation_share", "seed", "graph", "depth", "clusters"),
-            *("mpp", "patch_size", "overlap", "background", "encoder", "device", "weights"),
+            *("epochs", "learning_rate", "validation_share", "seed", *_FOR_TILES, *_FOR_GRAPHS),
+            *("mpp", "patch_size", "background", "device", "weights"),
         )
         self.report = QPlainTextEdit(readOnly=True, placeholderText="The cohort's check.")
         self.report.setFixedHeight(120)
+        self.duration, self.timing = TextLabel(), JobBar()
         self.train_button = button("Train", self._train)
         self.curves, self.scores, legend = Curves(), TextLabel(), Legend()
         legend.show_entries(LEGEND)
         self._plot = column(self.curves, legend)
         self.fill(
-            *(self._form.native, self.report, self.checking, self.train_button),
+            *(
+                self._form.native,
+                self.report,
+                self.checking,
+                self.duration,
+                self.timing,
+                self.train_button,
+            ),
             *(self.jobs, self._plot, self.scores, self.advanced),
         )
         self._plot.hide()
         self.pattern.hide()
         self._suggested_out: Path | None = None
         self._connect()
+        self._show_defaults()
 
     def _connect(self) -> None:
-        self._settle = QTimer(self)
-        self._settle.setSingleShot(True)
-        self._settle.timeout.connect(self._check)
+        self._settle, self._settle_timing = pause(self, self._check), pause(self, self._estimate)
         for field in (self.folder, self.sheet):
             field.changed.connect(self._cohort_changed)
         for field in (self.patients, self.pattern, self.slide_mpp):
             field.changed.connect(self._check_soon)
         self.classifier.changed.connect(self._show_defaults)
+        for field in (self.classifier, *self.advanced.fields):
+            field.changed.connect(self._estimate_soon)
         self.jobs.busy_changed.connect(self._lock)
         self.jobs.epoch_ended.connect(self._add_epoch)
 
@@ -124,6 +143,7 @@ class TrainWidget(Dock):
         defaults = resolve(Settings, **CLASSIFIERS[self.classifier.value])
         for field in self.advanced.fields:
             show_default(field, getattr(defaults, field.name))
+            field.visible = field.name not in (_FOR_GRAPHS if defaults.votes else _FOR_TILES)
 
     def _cohort_changed(self) -> None:
         source = path_of(self.sheet) or path_of(self.folder)
@@ -135,6 +155,24 @@ class TrainWidget(Dock):
     def _check_soon(self) -> None:
         self.pattern.visible = self.patients.value == OWN_PATTERN
         self._settle.start(_PAUSE_MS)
+        self._estimate_soon()
+
+    def _estimate_soon(self) -> None:
+        self.timing.abandon()
+        self.duration.setText("")
+        self._settle_timing.start(2 * _PAUSE_MS)
+
+    def _estimate(self) -> None:
+        arguments = self._arguments()
+        if not (arguments and resolve(Settings, **CLASSIFIERS[self.classifier.value]).votes):
+            return
+        if self.checking.busy:  # It would slow the trial down, and lengthen the estimate.
+            self._settle_timing.start(_PAUSE_MS)
+            return
+        self.timing.start(
+            lambda progress: api.estimate(progress=progress, **arguments),
+            lambda seconds: self.duration.setText(f"Training will take about {duration(seconds)}."),
+        )
 
     def _arguments(self) -> dict[str, Any] | None:
         sheet, folder = path_of(self.sheet), path_of(self.folder)
@@ -174,8 +212,9 @@ class TrainWidget(Dock):
                 _require_patients(arguments["cohort"], arguments["slides"])
             return api.train(out=out, overwrite=overwrite, progress=progress, **arguments)
 
-        self._settle.stop()
-        self.checking.abandon()
+        for timer, bar in (self._settle, self.checking), (self._settle_timing, self.timing):
+            timer.stop()
+            bar.abandon()
         self.curves.restart()
         self.scores.setText("")
         self.jobs.start(work, self._trained, replace=partial(self._train, overwrite=True))

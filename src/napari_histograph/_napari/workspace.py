@@ -8,11 +8,12 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 from napari.layers import Image, Layer, Vectors
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
 from napari_histograph._napari import layers
 from napari_histograph._napari.layers import SLIDE, Document, LayerData, tag_of
 from napari_histograph._napari.opening import can_read, read, show_scale_bar
+from napari_histograph._napari.parts import pause
 from napari_histograph.errors import HistographError, SettingsError
 from napari_histograph.exports.names import EDGES, TISSUE
 from napari_histograph.imaging.tissue import Tissue
@@ -53,10 +54,7 @@ class Workspace(QObject):
         self.model: Path | None = None
         # By fingerprint, so that the user's painting is still there on coming back to a slide.
         self._repainted: dict[str, Tissue] = {}
-        self._settle_layers, self._settle_paint = QTimer(self), QTimer(self)
-        for timer, action in (self._settle_layers, self._sync), (self._settle_paint, self._follow):
-            timer.setSingleShot(True)
-            timer.timeout.connect(action)
+        self._settle_layers, self._settle_paint = pause(self, self._sync), pause(self, self._follow)
         viewer.layers.events.inserted.connect(self._layers_changed)
         viewer.layers.events.removed.connect(self._layers_changed)
         self._sync()
@@ -233,5 +231,5 @@ def _update(layer: Any, data: Any, style: dict[str, Any]) -> None:
         layer.visible = True  # Hidden, it would colour the new vectors by the old ones' indices.
     layer.data = data
     for name, value in style.items():
-        if name not in ("opacity", "name", "metadata", "units"):
+        if name not in ("opacity", "name", "metadata", "units", "rgb"):
             setattr(layer, name, value)

@@ -53,17 +53,23 @@ def demo(
     config: o.Config = None,
     json: o.Json = False,
 ) -> None:
-    """Draw a synthetic cohort and slide, train, classify, and open the result."""
-    done = _run("demo", locals())
-    lines = [
-        *done.card.summary(),
-        f"The synthetic slide was called {done.call.summary()}.",
-        f"Model:   {done.model}\nResult:  {done.result}\nPicture: {done.picture}",
-    ]
-    facts = {"model": done.model, "result": done.result, "prediction": done.call.prediction}
+    """Draw a synthetic cohort and slide, train both classifiers, and open the result."""
+    demos, lines, facts = _run("demo", locals()), [], {}
+    for done in demos:
+        lines += [
+            *done.card.summary(),
+            f"The synthetic slide was called {done.call.summary()}.",
+            f"Model:   {done.model}\nResult:  {done.result}\nPicture: {done.picture}\n",
+        ]
+        facts[done.call.method] = {
+            "model": done.model,
+            "result": done.result,
+            "prediction": done.call.prediction,
+        }
     conclude(json, facts, lines)
     if gui and _has_display():
-        api.view(done.result, model=done.model)
+        print("To see HC-GCN's votes, drop its result folder on the window.", file=sys.stderr)
+        api.view(demos[0].result, model=demos[0].model)
     elif gui:
         print("There is no display, so the viewer was not opened.", file=sys.stderr)
 
@@ -136,6 +142,11 @@ def train(
     preset: o.PresetName = None,
     epochs: o.Epochs = None,
     seed: o.Seed = None,
+    level: o.Level = None,
+    tile_size: o.TileSize = None,
+    normal_class: o.NormalClass = None,
+    pretrained: o.Pretrained = None,
+    start_from: o.StartFrom = None,
     encoder: o.Encoder = None,
     patch_size: o.PatchSize = None,
     overlap: o.Overlap = None,

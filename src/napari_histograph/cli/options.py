@@ -58,6 +58,24 @@ PatientPattern = Annotated[
     _setting("patient_pattern", "A regular expression for the patient in a file name.", "Patients"),
 ]
 Method = Annotated[str | None, _setting("method", "The classifier.", "Training", MethodName)]
-PresetName = Annotated[str | None, _setting("preset", "A paper's settings.", "Training", Preset)]
-Epochs = Annotated[int | None, _setting("epochs", "At most this many.", "Training")]
+PresetName = Annotated[str | None, _setting("preset", "A set of settings.", "Training", Preset)]
+Epochs = Annotated[
+    int | None, _setting("epochs", "At most this many; 20 where tiles vote.", "Training")
+]
+Level = Annotated[int | None, _setting("level", "Cut each field into 4^level tiles.", "Tiles")]
+TileSize = Annotated[
+    int | None, _setting("tile_size", "Pixels that a tile is resized to.", "Tiles")
+]
+NormalClass = Annotated[
+    str | None,
+    _setting(
+        "normal_class", "The class for nothing found, if not normal, benign or negative.", "Tiles"
+    ),
+]
+Pretrained = Annotated[
+    bool | None, _setting("pretrained", "Start a torchvision network from ImageNet.", "Tiles")
+]
+StartFrom = Annotated[
+    Path | None, _setting("start_from", "An earlier model to start from.", "Tiles")
+]
 Seed = Annotated[int | None, _setting("seed", "The same seed repeats a run.", "Training")]

@@ -26,6 +26,7 @@ def progress_bars() -> Iterator[Progress]:
             return
         if event.stage not in tasks:
             finish()
+            tasks.clear()
             tasks[event.stage] = bars.add_task(event.stage, total=1)
         bars.update(tasks[event.stage], completed=event.fraction)
 

@@ -3,8 +3,14 @@
 They come from the Okabe-Ito palette, which colour-blind readers can tell apart.
 """
 
+from collections.abc import Sequence
+from itertools import count
+
 import numpy as np
 from numpy.typing import NDArray
+
+from napari_histograph.files.discovery import fold
+from napari_histograph.result import NOTHING_FOUND
 
 Colour = tuple[int, int, int]
 
@@ -15,6 +21,7 @@ TOUCHING: Colour = (0, 0, 0)
 ALIKE: Colour = (0, 114, 178)
 SUPPORTS: Colour = (255, 176, 0)
 OPPOSES: Colour = (0, 114, 178)
+DECIDING: Colour = (0, 0, 0)
 CLUSTER_OPACITY = 0.5
 
 _HUES = np.array(
@@ -29,6 +36,7 @@ _HUES = np.array(
         (130, 130, 130),
     ]
 )
+_SKY_BLUE = 2
 # Each later round of the eight hues is mixed with white (above zero) or black (below).
 _SHADES = (0.0, -0.35, 0.45, 0.22)
 
@@ -53,6 +61,13 @@ def category_colour(number: int) -> Colour:
     shade = _SHADES[turn % len(_SHADES)]
     red, green, blue = (_HUES[hue] * (1 - abs(shade)) + 255 * max(shade, 0)).round().astype(int)
     return int(red), int(green), int(blue)
+
+
+def class_colours(classes: Sequence[str]) -> list[Colour]:
+    """A class that means "nothing found" is sky blue, so that the first finding is orange."""
+    quiet = next((label for label in classes if fold(label) in NOTHING_FOUND), None)
+    numbers = (number for number in count(1) if not (quiet and number == _SKY_BLUE))
+    return [category_colour(_SKY_BLUE if label == quiet else next(numbers)) for label in classes]
 
 
 def evidence_colours(strengths: NDArray[np.float32]) -> NDArray[np.float64]:

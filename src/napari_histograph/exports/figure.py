@@ -10,7 +10,15 @@ from PIL import Image, ImageDraw, ImageFont
 from napari_histograph.errors import SettingsError
 from napari_histograph.exports import colours
 from napari_histograph.exports.legends import legend
-from napari_histograph.exports.names import NOTICE, PATCHES, TISSUE, clusters_name, evidence_name
+from napari_histograph.exports.names import (
+    NOTICE,
+    PATCHES,
+    TISSUE,
+    clusters_name,
+    evidence_name,
+    votes_name,
+)
+from napari_histograph.exports.votes import draw_votes
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.imaging.patch_map import Raster, paint
 from napari_histograph.imaging.slide import Pixels, Slide
@@ -26,6 +34,8 @@ def backdrop(slide: Slide) -> Pixels:
 
 def main_layer(result: Result) -> str:
     """The layer that says most about a result."""
+    if result.tiling:
+        return votes_name(result.tiling.level)
     return evidence_name(result.call.finding) if result.call else PATCHES
 
 
@@ -42,6 +52,9 @@ def _overlay(result: Result, layer: str) -> Raster:
                 opacity = 255 * colours.CLUSTER_OPACITY
                 table = [(*colours.category_colour(n), opacity) for n in range(clusters.max() + 1)]
                 return paint(grid, np.array(table)[clusters])
+    for level, ballot in enumerate(result.ballots):
+        if layer == votes_name(level):
+            return draw_votes(ballot, result.require_call().classes)
     if layer == TISSUE:
         tint = np.array([*colours.TISSUE, 90], np.uint8)
         return replace(result.tissue_raster, values=result.tissue.mask[..., None] * tint)

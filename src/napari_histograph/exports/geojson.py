@@ -17,11 +17,12 @@ from napari_histograph.exports.names import (
     TISSUE,
     clusters_name,
     evidence_name,
+    votes_name,
 )
 from napari_histograph.exports.outlines import outline
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.imaging.patch_map import paint
-from napari_histograph.result import Result
+from napari_histograph.result import Ballot, Result
 
 # A patch is outlined as evidence from this share of the model's scale.
 EVIDENCE_SHARE = 0.25
@@ -38,7 +39,7 @@ def write_geojson(result: Result, path: Path, layers: Collection[str] | None = N
     features = []
     if wanted(TISSUE):
         features.append(_tissue(result))
-    if wanted(PATCHES):
+    if wanted(PATCHES) and not result.votes:
         everything = np.ones(len(result.grid), bool)
         features.append(_region(result, everything, PATCHES, colours.PATCHES))
     if wanted(NODES):
@@ -49,6 +50,9 @@ def write_geojson(result: Result, path: Path, layers: Collection[str] | None = N
     for layer, name, chosen, colour in _explained(result):
         if wanted(layer):
             features.append(_region(result, chosen, name, colour))
+    for level, ballot in enumerate(result.ballots):
+        if wanted(votes_name(level)):
+            features.extend(_votes(result, ballot))
     collection = {"type": "FeatureCollection", "features": [f for f in features if f]}
     with whole_file(path) as temporary:
         temporary.write_text(json.dumps(collection, allow_nan=False), encoding="utf-8")
@@ -65,7 +69,31 @@ def _explained(result: Result) -> Iterator[tuple[str, str, NDArray[np.bool_], co
     strong = explanation.evidence >= EVIDENCE_SHARE * explanation.evidence_scale
     for index, label in enumerate(result.call.classes):
         name = evidence_name(label)
-        yield name, name, strong[:, index], colours.category_colour(index + 1)
+        yield name, name, strong[:, index], colours.class_colours(result.call.classes)[index]
+
+
+def _votes(result: Result, ballot: Ballot) -> Iterator[Feature | None]:
+    """The tiles that voted for each class, and those that made the call if not all did."""
+    classes, level = result.require_call().classes, ballot.tiling.level
+    groups = [
+        (f"Level {level} votes for {label}", ballot.winners == index, colour)
+        for index, (label, colour) in enumerate(
+            zip(classes, colours.class_colours(classes), strict=True)
+        )
+    ]
+    if not ballot.deciding.all() and not level:
+        groups.append(("Fields that decided the call", ballot.deciding, colours.DECIDING))
+    for name, chosen, colour in groups:
+        if chosen.any():
+            shape, means = (
+                outline(ballot.tiling.paint(chosen)),
+                ballot.probabilities[chosen].mean(axis=0),
+            )
+            measurements = {"Tiles": float(chosen.sum())} | _area(result, shape)
+            measurements |= {
+                f"Mean probability of {c}": float(p) for c, p in zip(classes, means, strict=True)
+            }
+            yield _feature(shape, name, colour, measurements)
 
 
 def _tissue(result: Result) -> Feature | None:

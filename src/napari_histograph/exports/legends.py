@@ -26,4 +26,9 @@ def legend(result: Result, layer: str) -> Legend:
         for level, clusters in enumerate(result.explanation.clusters.T, 1):
             if layer == names.clusters_name(level):
                 return [(colours.category_colour(n), str(n)) for n in np.unique(clusters).tolist()]
+    if result.call and result.votes and layer in map(names.votes_name, range(len(result.ballots))):
+        votes = list(
+            zip(colours.class_colours(result.call.classes), result.call.classes, strict=True)
+        )
+        return votes + [(colours.DECIDING, "decided the call")] * (not result.votes.deciding.all())
     return FIXED.get(layer, [])

@@ -8,5 +8,9 @@ def clusters_name(level: int) -> str:
     return f"Clusters, level {level}"
 
 
+def votes_name(level: int) -> str:
+    return f"Votes, level {level}"
+
+
 def evidence_name(label: str) -> str:
     return f"Evidence for {label}"

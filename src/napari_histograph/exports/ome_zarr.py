@@ -1,4 +1,4 @@
-"""A slide's overview, with tissue and clusters as labels: OME-Zarr 0.4, on zarr format 2."""
+"""A slide's overview, with tissue, clusters and votes as labels: OME-Zarr 0.4, zarr format 2."""
 
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,9 @@ def write_ome_zarr(result: Result, slide: Slide, path: Path) -> None:
             number: colours.category_colour(number) for number in np.unique(clusters).tolist()
         }
         labels[f"clusters_{level}"] = paint(result.grid, clusters).stretched(shape), palette
+    for level, ballot in enumerate(result.ballots):
+        palette = dict(enumerate(colours.class_colours(result.require_call().classes), 1))
+        labels[f"votes_{level}"] = ballot.tiling.paint(ballot.winners + 1).stretched(shape), palette
     with whole_folder(path) as staged:
         root = zarr.open_group(staged, mode="w", zarr_format=2)
         _write_image(root, picture.transpose(2, 0, 1), result)

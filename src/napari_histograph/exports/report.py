@@ -16,7 +16,7 @@ from napari_histograph.result import Result, percent
 
 def write_report(result: Result, picture: Pixels, path: Path) -> None:
     call = result.require_call()
-    layers = [main_layer(result), evidence_name(call.prediction)]
+    layers = [main_layer(result)] + [evidence_name(call.prediction)] * bool(result.explanation)
     if result.explanation and (levels := result.explanation.clusters.shape[1]):
         layers.append(clusters_name(levels))
     figures = {}

@@ -14,6 +14,7 @@ from napari_histograph.imaging.tissue import Mask
 from napari_histograph.settings import Extraction
 
 Integers = NDArray[np.int64]
+Floats = NDArray[np.float64]
 MAX_PATCHES = 2_000_000
 _MAX_LATTICE = 50_000_000
 
@@ -52,7 +53,7 @@ class Grid:
         return np.minimum((self.origins * self.scale).round().astype(np.int64), last)
 
     @cached_property
-    def centres(self) -> NDArray[np.float64]:
+    def centres(self) -> Floats:
         """(N, 2) in level-0 pixels; of the part on the slide, if that is smaller than a patch."""
         return self.coords + np.minimum(self.size, [self.width, self.height]) / 2
 
@@ -81,12 +82,9 @@ def refill(grid: Grid, slide: SlideInfo, mask: Mask) -> Grid:
     )
     if len(xs) * len(ys) > _MAX_LATTICE:
         raise too_many
-    left, right = _span(xs, size, scale * mask.shape[1] / grid.width, mask.shape[1])
-    top, bottom = _span(ys, size, scale * mask.shape[0] / grid.height, mask.shape[0])
-    summed = cv2.integral((mask != 0).view(np.uint8))
-    bands = summed[bottom] - summed[top]
-    tissue = bands[:, right] - bands[:, left]
-    rows, columns = np.nonzero(tissue >= grid.min_tissue * np.outer(bottom - top, right - left))
+    ratio = scale / np.array([grid.width, grid.height])
+    shares = tissue_shares(mask, xs * ratio[0], ys * ratio[1], size * ratio)
+    rows, columns = np.nonzero(shares >= grid.min_tissue)
     if len(rows) > MAX_PATCHES:
         raise too_many
     return replace(grid, origins=np.stack([xs[columns], ys[rows]], axis=1))
@@ -103,7 +101,16 @@ def _starts(length: int, size: int, stride: int) -> Integers:
     return np.append(np.arange(0, last, stride), last).astype(np.int64)
 
 
-def _span(starts: Integers, size: int, ratio: float, limit: int) -> tuple[Integers, Integers]:
-    """Where patches begin and end in the mask: at least one pixel each."""
-    first = (starts * ratio).round().astype(np.int64).clip(0, limit - 1)
-    return first, ((starts + size) * ratio).round().astype(np.int64).clip(first + 1, limit)
+def tissue_shares(mask: Mask, xs: Floats, ys: Floats, size: Floats) -> Floats:
+    """(rows, columns) for a lattice of boxes. Their corners and size are shares of the slide."""
+    left, right = _span(xs, size[0], mask.shape[1])
+    top, bottom = _span(ys, size[1], mask.shape[0])
+    summed = cv2.integral((mask != 0).view(np.uint8))
+    bands = summed[bottom] - summed[top]
+    return (bands[:, right] - bands[:, left]) / np.outer(bottom - top, right - left)
+
+
+def _span(starts: Floats, size: float, pixels: int) -> tuple[Integers, Integers]:
+    """Where boxes begin and end in the mask: at least one pixel each."""
+    first = (starts * pixels).round().astype(np.int64).clip(0, pixels - 1)
+    return first, ((starts + size) * pixels).round().astype(np.int64).clip(first + 1, pixels)

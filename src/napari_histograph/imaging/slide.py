@@ -141,7 +141,7 @@ class Slide(ABC):
 def resize(image: Pixels, width: int, height: int) -> Pixels:
     if image.shape[:2] == (height, width):
         return image
-    method = cv2.INTER_AREA if width <= image.shape[1] else cv2.INTER_CUBIC
+    method = cv2.INTER_AREA if width * height <= image.size // 3 else cv2.INTER_CUBIC
     return cv2.resize(image, (width, height), interpolation=method)
 
 

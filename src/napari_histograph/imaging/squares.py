@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_histograph.imaging.grid import Integers
+from napari_histograph.imaging.grid import Floats, Integers
 from napari_histograph.imaging.slide import Pixels, Slide, resize
 
 # In working pixels. Squares in one block are read together. Blocks are visited down one band after
@@ -11,17 +11,23 @@ _BLOCK = 896
 _BLOCKS_PER_BAND = 8
 
 
-def reading_order(origins: Integers) -> Integers:
+def reading_order(origins: Integers | Floats) -> Integers:
     across, down = (origins // _BLOCK).T
     return np.lexsort((origins[:, 0], origins[:, 1], across, down, across // _BLOCKS_PER_BAND))
 
 
 def read_squares(
-    slide: Slide, origins: Integers, side: int, scale: float, fill: int, out: Pixels
+    slide: Slide,
+    origins: Integers | Floats,
+    side: int | Floats,
+    scale: float,
+    fill: int,
+    out: Pixels,
 ) -> None:
     """Fill `out` (N, S, S, 3) with squares of `side` working pixels, best given in `reading_order`.
 
-    Each square is cut from the nearest finer level and resampled by itself, so its pixels do not
+    A `side` that is a width and a height gives oblongs, which are squeezed square.
+    Each is cut from the nearest finer level and resampled by itself, so its pixels do not
     depend on which others are read with it.
     """
     level = slide.level_for(scale)

@@ -15,7 +15,7 @@ from napari_histograph.nn.evidence import patch_evidence
 from napari_histograph.progress import Progress
 from napari_histograph.result import Explanation
 from napari_histograph.settings import NetworkSettings, Recipe
-from napari_histograph.training.loop import Batch
+from napari_histograph.training.lesson import Batch, Split, Verdicts
 
 _SAMPLED_PATCHES = 20_000
 _SLIDES_FOR_SCALE = 16
@@ -39,27 +39,22 @@ def _run(network: nn.Module, bag: Bag) -> Output:
 
 
 class PoolingLesson:
-    """One slide a step. `training` and `validation` index `bags` and `labels`."""
+    """One slide a step."""
 
-    def __init__(
-        self,
-        bags: BagStore,
-        labels: Sequence[int],
-        training: Sequence[int],
-        validation: Sequence[int],
-        recipe: Recipe,
-    ) -> None:
-        self._bags, self._training, self._validation = bags, training, validation
-        self._labels, self._recipe = labels, recipe
-        self._random = torch.Generator().manual_seed(recipe.seed)
-        self.steps = len(training)
-        sample = torch.cat([self._sample(bags[index].features) for index in training])
-        self.network = make_network(recipe, sample.shape[1], max(labels) + 1)
-        self.network.initialise(sample, self._random)
+    anneals, dtype = False, torch.float32
+
+    def __init__(self, bags: BagStore, split: Split, recipe: Recipe) -> None:
+        self._bags, self._split, self._recipe = bags, split, recipe
+        self.random = torch.Generator().manual_seed(recipe.seed)
+        self.labels: Sequence[int] = [split.labels[index] for index in split.training]
+        self.steps = len(split.training)
+        sample = torch.cat([self._sample(bags[index].features) for index in split.training])
+        self.network = make_network(recipe, sample.shape[1], len(split.classes))
+        self.network.initialise(sample, self.random)
         self.network.to(bags.device)
 
     def _sample(self, features: Tensor) -> Tensor:
-        order = torch.randperm(len(features), generator=self._random)
+        order = torch.randperm(len(features), generator=self.random)
         return features[order[: _SAMPLED_PATCHES // self.steps + 1]].cpu()
 
     def optimiser(self) -> torch.optim.Optimizer:
@@ -70,15 +65,15 @@ class PoolingLesson:
         groups = [{"params": weights}, {"params": prototypes, "lr": rate / 10, "weight_decay": 0}]
         return torch.optim.Adam(groups, rate, weight_decay=self._recipe.weight_decay, fused=True)  # type: ignore[arg-type]
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self, epoch: int, average: nn.Module, progress: Progress) -> Iterator[Batch]:
         device = self._bags.device
-        labels = torch.tensor(self._labels, device=device)
-        order = torch.randperm(self.steps, generator=self._random).tolist()
+        labels = torch.tensor(self._split.labels, device=device)
+        order = torch.randperm(self.steps, generator=self.random).tolist()
         # One shift for all of a slide's patches, as another day's stain gives. Without it a network
         # leans on the slide's overall look, and calls unfamiliar normal tissue tumour.
-        shifts = torch.randn(self.steps, len(self.network.mean), generator=self._random)
+        shifts = torch.randn(self.steps, len(self.network.mean), generator=self.random)
         for step, shift in zip(order, shifts.to(device) * self._recipe.feature_shift, strict=True):
-            index = self._training[step]
+            index = self._split.training[step]
             bag = self._bags[index]
             output = self.network(self.network.standardise(bag.features) + shift, bag.adjacency)
             yield Batch(output.logits[None], labels[index, None], self._penalty(output, bag))
@@ -93,19 +88,21 @@ class PoolingLesson:
                 total = total + self._recipe.entropy_loss * entropy_loss(level.assignment)
         return total
 
-    def logits(self, network: nn.Module, progress: Progress) -> Tensor:
+    @torch.no_grad()
+    def validate(self, average: nn.Module, progress: Progress) -> Verdicts:
         found = []
-        for number, index in enumerate(self._validation):
-            progress.report("Validating", number / len(self._validation))
-            found.append(_run(network, self._bags[index]).logits)
-        return torch.stack(found)
+        for number, index in enumerate(self._split.validation):
+            progress.report("Validating", number / len(self._split.validation))
+            found.append(_run(average, self._bags[index]).logits)
+        logits = torch.stack(found).cpu().double()
+        return Verdicts(logits.log_softmax(dim=1), logits.argmax(dim=1))
 
     @torch.no_grad()
     def evidence_scale(self) -> list[float]:
         """For each class, the usual strength of its evidence on its own training slides."""
         scale = []
-        for label in range(max(self._labels) + 1):
-            own = [index for index in self._training if self._labels[index] == label]
+        for label in range(len(self._split.classes)):
+            own = [index for index in self._split.training if self._split.labels[index] == label]
             strengths = []
             for index in own[:: len(own) // _SLIDES_FOR_SCALE + 1]:
                 pooling = _run(self.network, self._bags[index]).levels[0]

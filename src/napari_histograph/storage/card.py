@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from napari_histograph.errors import ModelError
+from napari_histograph.files.identity import digest
 from napari_histograph.metrics import Scores
 from napari_histograph.progress import Epoch
 from napari_histograph.result import Provenance
@@ -10,6 +13,21 @@ from napari_histograph.settings import Recipe
 from napari_histograph.storage.manifest import Manifest, read_manifest
 
 CARD = "model.json"
+
+
+class GraphFacts(BaseModel, frozen=True):
+    """`evidence_scale` is, for each class, the evidence that is drawn at full strength."""
+
+    features: Provenance
+    feature_count: int
+    evidence_scale: tuple[float, ...]
+
+
+class TileFacts(BaseModel, frozen=True):
+    """A field's long and short side in working pixels, and the class for "nothing found"."""
+
+    field: tuple[float, float]
+    normal_class: str | None
 
 
 class ModelCard(Manifest, frozen=True):
@@ -24,14 +42,18 @@ class ModelCard(Manifest, frozen=True):
     histograph_version: str
     classes: tuple[str, ...]
     settings: Recipe
-    features: Provenance
-    feature_count: int
-    evidence_scale: tuple[float, ...]
+    facts: GraphFacts | TileFacts
     training_slides: int
     scores: Scores | None
     caveats: tuple[str, ...]
     best_epoch: int
     history: tuple[Epoch, ...]
+
+    @property
+    def identity(self) -> str:
+        # Only what the file holds, so that a setting added by a later release changes no identity.
+        recorded = self.model_dump(include={"classes", "settings", "facts"}, exclude_unset=True)
+        return digest(self.checksum, recorded)
 
     def summary(self) -> list[str]:
         """The model in a few lines of plain text."""
@@ -43,10 +65,7 @@ class ModelCard(Manifest, frozen=True):
             + f"; epoch {self.best_epoch} of {len(self.history)} kept.",
         ]
         if scores:
-            lines.append(
-                f"On {scores.slides} validation slides: accuracy {scores.accuracy:.0%}, "
-                f"macro-F1 {scores.macro_f1:.2f}, AUC {scores.auc:.2f}."
-            )
+            lines.append(f"On {scores.slides} validation slides: {scores.summary()}.")
         return [*lines, *self.caveats]
 
 

@@ -11,23 +11,32 @@ import numpy as np
 from napari_histograph.errors import OccupiedError, StorageError
 from napari_histograph.files.atomic import whole_folder
 from napari_histograph.imaging.grid import Grid
+from napari_histograph.imaging.quadtree import Tiling
 from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.imaging.tissue import Tissue
-from napari_histograph.result import Call, Explanation, Graph, Result
+from napari_histograph.result import Call, Explanation, Graph, Result, Votes
 from napari_histograph.storage.manifest import Manifest, read_manifest, verify, write_manifest
 from napari_histograph.storage.tables import (
     PATCHES,
     PREDICTIONS,
+    TILES,
     prediction_row,
     predictions_header,
     read_predictions,
-    write_patches,
+    write_parts,
     write_predictions,
 )
 
 RECORD = "result.json"
 _ARRAYS = "layers.npz"
-_PARTS = {"tissue": Tissue, "grid": Grid, "graph": Graph, "explanation": Explanation}
+_PARTS = {
+    "tissue": Tissue,
+    "grid": Grid,
+    "graph": Graph,
+    "explanation": Explanation,
+    "tiling": Tiling,
+    "votes": Votes,
+}
 
 
 class Record(Manifest, frozen=True):
@@ -46,8 +55,14 @@ def save_result(result: Result, folder: Path) -> None:
     record = Record(slide=result.slide, call=result.require_call())
     with whole_folder(folder) as staged:
         np.savez_compressed(staged / _ARRAYS, **arrays)
-        write_patches(result, staged / PATCHES)
+        write_parts(result, staged / _table(record.call))
         write_manifest(record, staged / RECORD, staged / _ARRAYS)
+    # The other family's table, left by a result that this one replaced, would be taken for its own.
+    (folder / (PATCHES if record.call.rules else TILES)).unlink(missing_ok=True)
+
+
+def _table(call: Call) -> str:
+    return TILES if call.rules else PATCHES
 
 
 def _fields(part: Any) -> list[tuple[str, Any]]:
@@ -65,12 +80,14 @@ def intact_record(folder: Path) -> Record | None:
         verify(record, folder / _ARRAYS, StorageError)
     except StorageError:
         return None
-    return record if (folder / PATCHES).exists() else None
+    return record if (folder / _table(record.call)).exists() else None
 
 
 def holds_result(folder: Path) -> bool:
     """Whether saving here would replace anything."""
-    return folder.is_file() or any((folder / name).exists() for name in (RECORD, _ARRAYS, PATCHES))
+    return folder.is_file() or any(
+        (folder / name).exists() for name in (RECORD, _ARRAYS, PATCHES, TILES)
+    )
 
 
 def load_result(folder: str | Path) -> Result:

@@ -9,10 +9,22 @@ import numpy as np
 from napari_histograph.files.tables import unprotect, write_table
 from napari_histograph.result import Call, Result
 
-PATCHES, PREDICTIONS = "patches.csv", "predictions.csv"
+PATCHES, TILES, PREDICTIONS = "patches.csv", "tiles.csv", "predictions.csv"
 
 
-def write_patches(result: Result, path: Path) -> None:
+def write_parts(result: Result, path: Path) -> None:
+    """A row for each tile that voted or, where none did, for each patch."""
+    if not (result.tiling and result.votes):
+        _write_patches(result, path)
+        return
+    chances = [f"p_{name}" for name in result.require_call().classes]
+    columns = [*result.tiling.boxes.T.tolist(), *result.votes.probabilities.T.tolist()]
+    columns += [result.tiling.fields.tolist(), result.votes.deciding.astype(int).tolist()]
+    header = ["x", "y", "width", "height", *chances, "field", "decided"]
+    write_table(path, header, zip(*columns, strict=True))
+
+
+def _write_patches(result: Result, path: Path) -> None:
     """Each patch's place and, once the slide is classified, its clusters and evidence."""
     grid = result.grid
     header = ["x", "y", "size"]

@@ -1,5 +1,6 @@
 """The whole job on synthetic tissue: draw, train, classify and export."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,14 @@ from napari_histograph.workflows.predict import predict
 from napari_histograph.workflows.samples import sample_cohort, sample_slide, samples_folder
 from napari_histograph.workflows.train import train
 
+METHODS: dict[str, dict[str, Any]] = {
+    "diffpool": {},
+    "hcgcn": {"preset": "compact", "patch_size": 224, "tile_size": 32, "epochs": 6},
+}
 _MARKER = "SYNTHETIC.txt"
 _EXPLANATION = """\
-The images here were drawn by `histograph demo`. They are not real tissue, and the model is good
-for nothing else. Running the demo again replaces the model and the results.
+The images here were drawn by `histograph demo`. They are not real tissue, and the models are good
+for nothing else. Running the demo again replaces the models and the results.
 """
 
 
@@ -31,22 +36,30 @@ class Demo:
 
 
 def demo(
-    out: str | Path | None = None, *, progress: Progress | None = None, **options: Any
-) -> Demo:
-    """Run in `out`, or else in the cache. Only an earlier demo's files are ever replaced."""
+    out: str | Path | None = None,
+    *,
+    methods: Sequence[str] = tuple(METHODS),
+    progress: Progress | None = None,
+    **options: Any,
+) -> list[Demo]:
+    """Run each method in `out`, or else in the cache. Only an earlier demo is ever replaced."""
     folder, progress = Path(out) if out else samples_folder(), progress or Progress()
-    model, results = folder / "model", folder / "results"
     if not (folder / _MARKER).exists():
-        if model.exists() or results.exists():
-            raise StorageError(f"{folder}: holds a model or results of its own. Use a new folder.")
+        if any((folder / method).exists() for method in METHODS):
+            raise StorageError(f"{folder}: holds models or results of its own. Use a new folder.")
         with whole_file(folder / _MARKER) as temporary:
             temporary.write_text(_EXPLANATION, encoding="utf-8")
     cohort, slide = sample_cohort(folder, progress), sample_slide(folder)
-    trained = train(cohort, model, overwrite=True, progress=progress, **options)
-    predicted = predict(model, slide, results, overwrite=True, progress=progress, **options)
-    if predicted.failures:
-        raise predicted.failures[0]
-    ((name, call),) = predicted.calls.items()
-    export(results / name, "geojson", results / f"{name}.geojson", overwrite=True)
-    picture = export(results / name, "png", results / f"{name}.png", overwrite=True)
-    return Demo(model, results / name, picture, trained.card, call)
+    options |= {"overwrite": True, "progress": progress}
+    demos = []
+    for method in methods:
+        model, results = folder / method / "model", folder / method / "results"
+        card = train(cohort, model, **METHODS[method], **options).card
+        predicted = predict(model, slide, results, **options)
+        if predicted.failures:
+            raise predicted.failures[0]
+        ((name, call),) = predicted.calls.items()
+        export(results / name, "geojson", results / f"{name}.geojson", overwrite=True)
+        picture = export(results / name, "png", results / f"{name}.png", overwrite=True)
+        demos.append(Demo(model, results / name, picture, card, call))
+    return demos

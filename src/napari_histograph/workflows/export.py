@@ -24,7 +24,7 @@ from napari_histograph.storage.results import (
     save_result,
     update_predictions,
 )
-from napari_histograph.storage.tables import write_patches
+from napari_histograph.storage.tables import write_parts
 
 Format = Literal["geojson", "ome-zarr", "png", "report", "csv", "hdf5"]
 
@@ -73,7 +73,7 @@ def _write(
     if format == "geojson":
         write_geojson(result, path, layers)
     elif format == "csv":
-        write_patches(result, path)
+        write_parts(result, path)
     elif format == "hdf5":
         write_features(result, path)
     else:

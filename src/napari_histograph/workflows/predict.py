@@ -5,24 +5,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from napari_histograph.errors import ModelError, SlideError
-from napari_histograph.features.device import pick_device
-from napari_histograph.features.encoder import make_encoder
+from napari_histograph.errors import SlideError
 from napari_histograph.files.atomic import require_writable
 from napari_histograph.files.discovery import find_slides, unique_names
 from napari_histograph.files.identity import digest
+from napari_histograph.fusion import RULES
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide
 from napari_histograph.imaging.tissue import Tissue
-from napari_histograph.methods.bags import Bag
-from napari_histograph.methods.pooling import explain, network_device
 from napari_histograph.progress import Progress
-from napari_histograph.result import Call, Result, doubts
+from napari_histograph.result import Call, Result
 from napari_histograph.settings import Runtime, resolve
-from napari_histograph.storage.cache import features_key
-from napari_histograph.storage.model import load_model
+from napari_histograph.storage.card import TileFacts, read_card
 from napari_histograph.storage.results import (
     holds_result,
     intact_record,
@@ -30,8 +24,12 @@ from napari_histograph.storage.results import (
     save_result,
     update_predictions,
 )
-from napari_histograph.workflows.extract import with_features, with_graph
+from napari_histograph.workflows.family import Caller
+from napari_histograph.workflows.graph_family import GraphCaller
 from napari_histograph.workflows.survey import Surveyor, require_patches
+from napari_histograph.workflows.tile_family import TileCaller
+
+_CLOSE_CALL = 0.2
 
 
 @dataclass(frozen=True)
@@ -43,39 +41,41 @@ class Predicted:
 
 
 class _Classifier:
-    """A model with its encoder, at the scale that it learnt at."""
+    """A saved model, at the scale that it learnt at."""
 
-    def __init__(self, folder: str | Path, runtime: Runtime) -> None:
-        self.model = load_model(Path(folder), network_device(pick_device(runtime.device)))
-        self.card = card = self.model.card
-        self.encoder = make_encoder(card.settings, runtime)
-        if self.encoder.weights_checksum != card.features.weights_checksum:
-            raise ModelError(
-                f"{folder}: was trained with other encoder weights than {self.encoder.weights}. "
-                'Choose the file that it was trained with ("Encoder weights", or --weights).'
-            )
+    def __init__(self, folder: Path, runtime: Runtime) -> None:
+        self.card = card = read_card(folder)
+        self.identity = card.identity
+        self._caller: Caller = (
+            TileCaller(folder, card, card.facts, runtime)
+            if isinstance(card.facts, TileFacts)
+            else GraphCaller(folder, card, card.facts, runtime)
+        )
         mpp = card.settings.mpp or runtime.model_mpp
         self.surveyor = Surveyor(card.settings.model_copy(update={"mpp": mpp}))
 
     def key(self, result: Result) -> str:
-        return digest(self.model.identity, features_key(result, self.encoder.provenance))
+        return digest(self.identity, self._caller.key(result))
 
     def classify(self, slide: Slide, result: Result, progress: Progress, later: Progress) -> Result:
-        """Extraction reports to `progress`, and the quicker steps after it to `later`."""
-        result = with_features(slide, result, self.encoder, progress)
-        result = with_graph(result, self.card.settings, self.encoder.device, later)
-        later.report("Classifying", 0)
-        chances, explanation = explain(self.model.network, Bag.of(result), self.card.evidence_scale)
+        result, verdict = self._caller.call(slide, result, progress, later)
+        classes, (second, first) = self.card.classes, sorted(verdict.probabilities)[-2:]
+        flags = {
+            "close call": first - second < _CLOSE_CALL,
+            "rules disagree": len(set(verdict.rules)) > 1,
+            "tissue repainted": result.tissue.repainted,
+        }
         call = Call(
-            classes=self.card.classes,
-            probabilities=tuple(chances.tolist()),
-            prediction=self.card.classes[np.argmax(chances)],
-            flags=doubts(chances) + ("tissue repainted",) * result.tissue.repainted,
-            model=self.model.identity,
+            classes=classes,
+            probabilities=tuple(verdict.probabilities),
+            prediction=classes[verdict.winner],
+            rules={rule: classes[named] for rule, named in zip(RULES, verdict.rules, strict=False)},
+            flags=tuple(flag for flag, raised in flags.items() if raised),
+            model=self.identity,
             method=self.card.settings.method,
             key=self.key(result),
         )
-        return replace(result, call=call, explanation=explanation)
+        return replace(result, call=call)
 
 
 def classify(
@@ -88,7 +88,7 @@ def classify(
 ) -> Result:
     """One slide's whole result, with nothing written but the cache. `tissue` replaces the mask."""
     runtime, progress = resolve(Runtime, **options), progress or Progress()
-    classifier = _Classifier(model, runtime)
+    classifier = _Classifier(Path(model), runtime)
     with open_slide(slide, runtime.slide_mpp) as opened:
         result = require_patches(classifier.surveyor.survey(opened, tissue))
         return classifier.classify(opened, result, progress, progress)
@@ -105,8 +105,8 @@ def predict(
 ) -> Predicted:
     """Write `out/predictions.csv` and a folder for each slide. Finished slides are skipped."""
     runtime, paths, folder = resolve(Runtime, **options), find_slides(slides), Path(out)
-    classifier, names = _Classifier(model, runtime), unique_names(paths)
-    identity, classes = classifier.model.identity, classifier.card.classes
+    classifier, names = _Classifier(Path(model), runtime), unique_names(paths)
+    identity, classes = classifier.identity, classifier.card.classes
     require_writable(folder)
     if not overwrite:
         require_own_folder(folder, identity, classes)

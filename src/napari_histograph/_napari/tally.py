@@ -1,0 +1,67 @@
+"""What each fusion rule said, and what the tile under the pointer said."""
+
+from html import escape
+from typing import Any
+
+from qtpy.QtGui import QCursor
+from qtpy.QtWidgets import QGridLayout, QToolTip, QWidget
+
+from napari_histograph._napari.parts import TextLabel
+from napari_histograph._napari.workspace import Workspace
+from napari_histograph.exports.names import votes_name
+from napari_histograph.fusion import RULES
+from napari_histograph.result import percent
+
+
+class Tally(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace, self.basis, self.hovered = workspace, TextLabel(), TextLabel()
+        self.said = {row: TextLabel() for row in (*RULES, "vote")}
+        layout = QGridLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for row, (name, cell) in enumerate(self.said.items()):
+            layout.addWidget(
+                TextLabel("The vote" if name == "vote" else f"{name.title()} rule"), row, 0
+            )
+            layout.addWidget(cell, row, 1)
+        layout.setColumnStretch(0, 1)
+        layout.setColumnStretch(1, 2)
+        layout.addWidget(self.basis, len(self.said), 0, 1, 2)
+        layout.addWidget(self.hovered, len(self.said) + 1, 0, 1, 2)
+        self.said["vote"].setStyleSheet("font-weight: bold")
+        callbacks, callback = workspace.viewer.mouse_move_callbacks, self._hover
+        callbacks.append(callback)
+        self.destroyed.connect(lambda: callback in callbacks and callbacks.remove(callback))
+
+    def refresh(self) -> None:
+        result = self.workspace.result
+        self.setVisible(bool(result and result.votes))
+        if not (result and result.votes and result.call):
+            return
+        call, deciding = result.call, result.votes.deciding
+        for rule, named in call.rules.items():
+            self.said[rule].setText(named + " (disagrees)" * (named != call.prediction))
+            self.said[rule].set_problem(named != call.prediction)
+        self.said["vote"].setText(call.prediction)
+        self.basis.setText(
+            f"Tiles that voted: {len(deciding):,}."
+            + f" The {deciding.sum():,} in the most suspicious fields decided."
+            * (not deciding.all())
+        )
+        self.hovered.setText("Point at a tile to see its probabilities.")
+
+    def _hover(self, viewer: Any, event: Any) -> None:
+        result = self.workspace.result
+        if not (result and result.call and result.votes):
+            return
+        y, x = (place / (result.slide.mpp or 1) for place in event.position[-2:])
+        for level, ballot in reversed(list(enumerate(result.ballots))):
+            layer, tile = self.workspace.layer(votes_name(level)), ballot.tiling.tile_at(x, y)
+            if layer and layer.visible and tile is not None:
+                chances = zip(result.call.classes, ballot.probabilities[tile], strict=True)
+                lines = [f"{label}: {percent(chance)}" for label, chance in chances]
+                self.hovered.setText(f"This tile: {', '.join(lines)}")
+                QToolTip.showText(QCursor.pos(), f"<nobr>{'<br>'.join(map(escape, lines))}</nobr>")
+                return
+        QToolTip.hideText()

@@ -1,0 +1,74 @@
+"""Training and calling with the methods that pool patch features."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from napari_histograph.errors import ModelError, SettingsError
+from napari_histograph.features.encoder import make_encoder
+from napari_histograph.imaging.slide import Slide
+from napari_histograph.methods.bags import Bag, BagStore
+from napari_histograph.methods.pooling import PoolingLesson, explain, make_network, network_device
+from napari_histograph.progress import Progress
+from napari_histograph.result import Result
+from napari_histograph.settings import Runtime, Settings
+from napari_histograph.storage.cache import features_key
+from napari_histograph.storage.card import GraphFacts, ModelCard
+from napari_histograph.storage.model import load_weights
+from napari_histograph.training.lesson import Split
+from napari_histograph.workflows.extract import with_features, with_graph
+from napari_histograph.workflows.family import Verdict
+
+
+class GraphTrainer:
+    stage = "Extracting features"
+
+    def __init__(self, settings: Settings, scratch: Path) -> None:
+        if settings.start_from:
+            raise SettingsError(f"{settings.method} cannot start from an earlier model.")
+        self._encoder = make_encoder(settings, settings)
+        self._bags = BagStore(scratch, network_device(self._encoder.device))
+        self.recipe = settings.recipe(encoding=self._encoder.provenance.encoding)
+        self.inputs: object = self._encoder.provenance.model_dump()
+
+    def add(self, slide: Slide, result: Result, progress: Progress) -> None:
+        result = with_features(slide, result, self._encoder, progress)
+        result = with_graph(result, self.recipe, self._encoder.device, progress.silent())
+        self._bags.append(Bag.of(result))
+
+    def lesson(self, split: Split) -> PoolingLesson:
+        self._lesson = PoolingLesson(self._bags, split, self.recipe)
+        return self._lesson
+
+    def facts(self) -> GraphFacts:
+        return GraphFacts(
+            features=self._encoder.provenance,
+            feature_count=len(self._lesson.network.mean),
+            evidence_scale=tuple(self._lesson.evidence_scale()),
+        )
+
+
+class GraphCaller:
+    def __init__(self, folder: Path, card: ModelCard, facts: GraphFacts, runtime: Runtime) -> None:
+        self._recipe, self._facts = card.settings, facts
+        network = make_network(card.settings, facts.feature_count, len(card.classes))
+        load_weights(network, folder, card)
+        self._encoder = make_encoder(card.settings, runtime)
+        if self._encoder.weights_checksum != facts.features.weights_checksum:
+            raise ModelError(
+                f"{folder}: was trained with other encoder weights than {self._encoder.weights}. "
+                'Choose the file that it was trained with ("Encoder weights", or --weights).'
+            )
+        self._network = network.to(network_device(self._encoder.device)).eval()
+
+    def key(self, result: Result) -> str:
+        return features_key(result, self._encoder.provenance)
+
+    def call(
+        self, slide: Slide, result: Result, progress: Progress, later: Progress
+    ) -> tuple[Result, Verdict]:
+        result = with_features(slide, result, self._encoder, progress)
+        result = with_graph(result, self._recipe, self._encoder.device, later)
+        later.report("Classifying", 0)
+        chances, explanation = explain(self._network, Bag.of(result), self._facts.evidence_scale)
+        verdict = Verdict(chances.tolist(), int(chances.argmax()))
+        return replace(result, explanation=explanation), verdict

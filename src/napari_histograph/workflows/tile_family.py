@@ -1,0 +1,167 @@
+"""Training and calling with the methods whose tiles vote."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from napari_histograph.errors import ModelError, SettingsError
+from napari_histograph.features.device import pick_device, pick_precision
+from napari_histograph.files.discovery import fold
+from napari_histograph.files.identity import checksum, digest, revision
+from napari_histograph.fusion import deciding_tiles, fuse
+from napari_histograph.imaging.grid import Integers
+from napari_histograph.imaging.quadtree import Tiling, lay_tiles, photograph_field, read_tiles
+from napari_histograph.imaging.slide import Pixels, Slide
+from napari_histograph.methods.tile_networks import TileNetwork, imagenet_weights
+from napari_histograph.methods.tile_store import TileStore
+from napari_histograph.methods.voting import Voter, VotingLesson, batch_length
+from napari_histograph.progress import Progress
+from napari_histograph.result import NOTHING_FOUND, Result, Votes
+from napari_histograph.settings import Recipe, Runtime
+from napari_histograph.storage.card import ModelCard, TileFacts, read_card
+from napari_histograph.storage.model import load_weights
+from napari_histograph.training.lesson import Split
+from napari_histograph.workflows.check import Inspection
+from napari_histograph.workflows.family import Verdict
+
+_ARCHITECTURE = {"method", "blocks", "growth", "block"}
+
+
+def _tiling(result: Result, field: tuple[float, float], recipe: Recipe) -> Tiling:
+    long, short = (side * result.grid.scale for side in field)
+    return lay_tiles(
+        result.slide, result.tissue.mask, (long, short), recipe.level, recipe.min_tissue
+    )
+
+
+def _read(
+    slide: Slide, result: Result, tiling: Tiling, size: int, length: int, progress: Progress
+) -> Iterator[tuple[Integers, Pixels]]:
+    for number, batch in enumerate(
+        read_tiles(slide, tiling, size, result.tissue.background, length)
+    ):
+        progress.report("Looking at tiles", number * length / len(tiling))
+        yield batch
+
+
+def _normal_class(classes: Sequence[str], named: str | None) -> str | None:
+    """The class that means "nothing found": the one named, or else the one that sounds like it."""
+    matches = [c for c in classes if fold(c) in ([fold(named)] if named else NOTHING_FOUND)]
+    if named and not matches and fold(named) != "none":
+        raise SettingsError(
+            f"normal_class = {named!r} is not one of {', '.join(classes)}, or none."
+        )
+    if len(matches) > 1:
+        raise SettingsError(
+            f'{" and ".join(matches)} could each mean "nothing found". '
+            'Name the one that does, or none ("Normal class", or --normal-class).'
+        )
+    return matches[0] if matches else None
+
+
+class TileTrainer:
+    stage = "Reading tiles"
+
+    def __init__(self, found: Inspection, scratch: Path) -> None:
+        self._settings = settings = found.settings
+        self.device = pick_device(settings.device)
+        self._dtype = pick_precision(settings.precision, self.device)
+        self._earlier = read_card(settings.start_from) if settings.start_from else None
+        self.recipe = settings.recipe(**self._inherited())
+        self._normal = _normal_class(list(found.cohort.classes), settings.normal_class)
+        photograph = photograph_field(list(found.headers.values()), settings.mpp)
+        chosen = "patch_size" in settings.model_fields_set
+        self._field = photograph if photograph and not chosen else (settings.patch_size,) * 2
+        self.store = TileStore(scratch, settings.tile_size)
+        self._network(
+            list(found.cohort.classes)
+        )  # So that missing weights fail before the reading.
+        local = settings.pretrained and settings.weights and checksum(settings.weights)
+        self.inputs: object = (
+            self._field,
+            str(self._dtype),
+            local,
+            self._earlier and self._earlier.checksum,
+        )
+
+    def _inherited(self) -> dict[str, object]:
+        """An earlier model fixes the network's shape. Asking for another is a mistake."""
+        if self._earlier is None:
+            return {}
+        shape = self._earlier.settings.model_dump(include=_ARCHITECTURE)
+        for name in sorted(_ARCHITECTURE & self._settings.model_fields_set):
+            if shape[name] != getattr(self._settings, name):
+                raise ModelError(
+                    f"{self._settings.start_from}: has {name} = {shape[name]}, so a network with "
+                    f"{name} = {getattr(self._settings, name)} cannot start from it."
+                )
+        return shape
+
+    def _network(self, classes: Sequence[str]) -> TileNetwork:
+        settings = self._settings
+        torch.manual_seed(settings.seed)  # torchvision's networks take no generator of their own.
+        network = TileNetwork(self.recipe, len(classes))
+        if self._earlier and settings.start_from:
+            earlier = TileNetwork(self.recipe, len(self._earlier.classes))
+            load_weights(earlier, settings.start_from, self._earlier)
+            same = self._earlier.classes == tuple(classes)
+            network.take_weights(earlier.model.state_dict(), settings.start_from, same)
+        elif settings.pretrained:
+            weights = imagenet_weights(settings.method, settings.weights)
+            network.take_weights(weights, settings.weights, same_classes=False)
+        return network
+
+    def add(self, slide: Slide, result: Result, progress: Progress) -> None:
+        tiling = _tiling(result, self._field, self.recipe)
+        order = np.random.default_rng(self.recipe.seed).permutation(tiling.fields.max() + 1)
+        sampled = np.isin(tiling.fields, order[: self.recipe.fields_per_slide])
+        tiling = replace(tiling, positions=tiling.positions[sampled])
+        size = self.recipe.tile_size
+        length = batch_length(torch.device("cpu"), size)
+        self.store.add(tiling.fields, _read(slide, result, tiling, size, length, progress))
+
+    def lesson(self, split: Split) -> VotingLesson:
+        network = self._network(split.classes).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._normal = self._normal if self._normal in split.classes else None
+        normal = split.classes.index(self._normal) if self._normal else None
+        return VotingLesson(network, self.store, split, self.recipe, self._dtype, normal)
+
+    def facts(self) -> TileFacts:
+        return TileFacts(field=self._field, normal_class=self._normal)
+
+
+class TileCaller:
+    def __init__(self, folder: Path, card: ModelCard, facts: TileFacts, runtime: Runtime) -> None:
+        self._recipe, self._field = card.settings, facts.field
+        self._classes = len(card.classes)
+        self._normal = card.classes.index(facts.normal_class) if facts.normal_class else None
+        device = pick_device(runtime.device)
+        self._dtype = pick_precision(runtime.precision, device)
+        network = TileNetwork(card.settings, len(card.classes))
+        load_weights(network, folder, card)
+        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._voter = Voter(network, self._dtype, card.settings.tile_size)
+
+    def key(self, result: Result) -> str:
+        tiling, slide = _tiling(result, self._field, self._recipe), result.slide
+        seen = tiling.boxes.tobytes(), result.grid.scale, result.tissue.background
+        return digest(revision(slide.path), slide.mpp, *seen, str(self._dtype))
+
+    def call(
+        self, slide: Slide, result: Result, progress: Progress, later: Progress
+    ) -> tuple[Result, Verdict]:
+        tiling, size = _tiling(result, self._field, self._recipe), self._recipe.tile_size
+        chances, length = np.empty((len(tiling), self._classes)), self._voter.batch_length
+        for indices, pixels in _read(slide, result, tiling, size, length, progress):
+            chances[indices] = self._voter(torch.from_numpy(pixels))
+        if not np.isfinite(chances).all():
+            raise ModelError(f"The network overflows in {self._dtype}. Use the precision float32.")
+        deciding = deciding_tiles(chances, tiling.fields, self._normal, self._recipe.top_fields)
+        fusion = fuse(chances[deciding])
+        verdict = Verdict(
+            fusion.means[0].tolist(), int(fusion.winners[0]), fusion.rules[0].tolist()
+        )
+        return replace(result, tiling=tiling, votes=Votes(chances, deciding)), verdict
