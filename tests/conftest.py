@@ -46,6 +46,12 @@ def model(cohort, private_cache, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def voting_model(cohort, private_cache, tmp_path_factory):
+    options = {"preset": "compact", "patch_size": 224, "tile_size": 32, "epochs": 10}
+    return hg.train(cohort, tmp_path_factory.mktemp("trained") / "model", **options).folder
+
+
+@pytest.fixture(scope="session")
 def slide(tmp_path_factory):
     """A small pyramid with a tumour in it."""
     return write_slide(tmp_path_factory.mktemp("slide") / "biopsy.ome.tif")

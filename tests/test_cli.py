@@ -106,12 +106,13 @@ def test_ctrl_c_keeps_the_best_model_so_far(cohort, tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
 def test_with_no_display_the_demo_writes_its_result_and_says_where(tmp_path):
     done = run("demo", "--out", tmp_path, DISPLAY="", WAYLAND_DISPLAY="")
-    folder = tmp_path / "results/synthetic-slide"
-    assert str(folder) in done.stdout
     assert "no display" in done.stderr
-    assert hg.load_result(folder).call.prediction == "tumour"
+    for method in ("diffpool", "hcgcn"):
+        folder = tmp_path / method / "results/synthetic-slide"
+        assert str(folder) in done.stdout
+        assert hg.load_result(folder).call.prediction == "tumour"
 
 
 def test_the_demo_leaves_a_users_model_alone(tmp_path):
-    (tmp_path / "model").mkdir()
+    (tmp_path / "diffpool").mkdir()
     assert "Use a new folder" in run("demo", "--no-gui", "--out", tmp_path, status=2).stderr

@@ -16,7 +16,8 @@ from napari_histograph.metrics import score
 from napari_histograph.nn.adjacency import Sparse
 from napari_histograph.progress import Epoch
 from napari_histograph.settings import Settings, resolve
-from napari_histograph.training.loop import Batch, fit
+from napari_histograph.training.lesson import Batch, Split
+from napari_histograph.training.loop import fit
 
 
 def stopping(when):
@@ -52,14 +53,16 @@ def test_class_weights_work_with_one_slide_a_step():
 
         network, steps, labels = torch.nn.Linear(1, 2), 40, [0] * 36 + [1] * 4
 
+        anneals, dtype = False, torch.float32
+
         def optimiser(self):
             return torch.optim.SGD(self.network.parameters(), 0.03)
 
-        def batches(self):
+        def batches(self, *_):
             for label in np.random.default_rng(0).permutation(self.labels):
                 yield Batch(self.network(torch.zeros(1, 1)), torch.tensor([label]))
 
-    fit(Blind(), Blind.labels, [], Settings(epochs=20), hg.Progress())
+    fit(Blind(), Split("ab", Blind.labels, range(40), []), Settings(epochs=20), hg.Progress())
     assert Blind.network.bias.softmax(dim=0).tolist() == pytest.approx([0.5, 0.5], abs=0.08)
 
 
@@ -167,7 +170,9 @@ def test_bags_past_the_memory_budget_come_back_from_disk(tmp_path):
 
 
 def test_scores_worked_by_hand():
-    found = score([0, 0, 0, 1], [[0.9, 0.1], [0.8, 0.2], [0.3, 0.7], [0.4, 0.6]])
+    chances = [[0.9, 0.1], [0.8, 0.2], [0.3, 0.7], [0.4, 0.6]]
+    found = score([0, 0, 0, 1], chances, [0, 0, 1, 1], ["a", "a", "b", "c"])
+    assert (found.patient_accuracy, found.class_accuracy) == pytest.approx((2 / 3, 5 / 6))
     assert (found.accuracy, found.confusion) == (0.75, [[2, 1], [0, 1]])
     assert (found.macro_f1, found.auc) == pytest.approx(((4 / 5 + 2 / 3) / 2, 2 / 3))
 

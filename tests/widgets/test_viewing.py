@@ -13,7 +13,7 @@ from PIL import Image
 
 import napari_histograph as hg
 from napari_histograph.errors import SlideError, StorageError
-from napari_histograph.workflows import predict
+from napari_histograph.workflows import graph_family
 
 
 def test_a_slide_opens_as_a_pyramid_in_micrometres(window, slide):
@@ -138,9 +138,9 @@ def test_a_blank_slide_says_so_and_a_broken_one_leaves_the_work_open(window, mod
 def test_a_call_that_arrives_after_its_slide_has_gone_is_dropped(
     window, model, slide, cohort, monkeypatch
 ):
-    reached, go_on, explain = threading.Event(), threading.Event(), predict.explain
+    reached, go_on, explain = threading.Event(), threading.Event(), graph_family.explain
     monkeypatch.setattr(
-        predict, "explain", lambda *given: (reached.set(), go_on.wait(60), explain(*given))[-1]
+        graph_family, "explain", lambda *given: (reached.set(), go_on.wait(60), explain(*given))[-1]
     )
     window.drop(slide)
     window.classify.model.value = model

@@ -21,7 +21,7 @@ _BATCH_PIXELS = {"cpu": 64 * 64**2, "mps": 256 * 64**2, "cuda": 2048 * 64**2}
 _FIELDS_AN_EPOCH = 8
 # The share of the epochs over which the fields that carry a slide's label narrow to the top few.
 _NARROWING = 0.3
-_LOOKS_A_BATCH = 8
+_LOOKS_A_BATCH = 4
 _REHEARSALS = 4
 
 

@@ -6,18 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from napari_histograph.nn.activation import TanhSigmoid
 from napari_histograph.settings import Block, TileSettings
 
 _DROPOUT = 0.1
-
-
-class TanhSigmoid(nn.Module):
-    """tanh(x) * sigmoid(x). Without gradients it overwrites x, which only it is given."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if x.requires_grad:
-            return x.tanh() * x.sigmoid()
-        return x.tanh().mul_(x.sigmoid_())
 
 
 class Unit(nn.Sequential):
