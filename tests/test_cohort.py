@@ -22,6 +22,7 @@ SHEETS = {
     "tabs": "slide\tlabel\tpatient\n007\tnormal\t1\nNA\ttumour\t01\nS12.3\ttumour\tNA\n",
     "title": "Study\n\nCase,Diagnosis,Slide ID\n1,normal,007\n\n01,tumour,NA\nNA,tumour,S12.3\n",
     "typed": "slide , label, patient\n 007 ,normal,1\nna.png,tumour ,01\nb\\s12.3.SVS, Tumour,NA\n",
+    "pasted": "slide,label,patient\n007\u200b,normal,1\nNA,tumour.,01\nS12.3,tumour,NA\n",
     "row twice": "slide,label,patient\n007,normal,1\nNA,tumour,01\nS12.3,tumour,NA\n007,normal,1\n",
 }
 

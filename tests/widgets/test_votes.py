@@ -92,8 +92,10 @@ def test_a_rule_that_disagrees_is_marked(window, voting_model, cohort, monkeypat
 def test_one_familys_layers_give_way_to_the_others(window, model, voting_model, slide):
     window.classified(slide, model)
     window.classify.model.value = voting_model
+    assert "another model's" in window.classify.stale.text()
     for _ in range(2):
         window.click(window.classify.classify_button)
+        assert not window.classify.stale.text()
         assert [layer.name for layer in window.viewer.layers][1:] == [
             "Tissue",
             "Votes, level 0",

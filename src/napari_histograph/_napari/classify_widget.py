@@ -38,10 +38,11 @@ class ClassifyWidget(SlideDock):
         self.classify_button = button("Classify", self._classify)
         self.export_button, self.exporting = button("Export", self._export), JobBar()
         self.shown, self.gallery = QComboBox(), ClusterGallery(self.workspace)
-        self.tally = Tally(self.workspace)
+        self.tally, self.stale = Tally(self.workspace), TextLabel()
+        self.stale.set_problem(True)
         self.advanced = Advanced("device", "weights")
         self._outcome = column(
-            *(self.verdict, self.shown, self.legend, self.gallery, self.tally),
+            *(self.stale, self.verdict, self.shown, self.legend, self.gallery, self.tally),
             *(self._forms[1].native, self.export_button, self.exporting),
         )
         self.fill(
@@ -62,6 +63,7 @@ class ClassifyWidget(SlideDock):
         self._outcome.setVisible(call is not None)
         self.verdict.show_call(call)
         self.tally.refresh()
+        self._warn_if_stale()
         if not self.exporting.busy:
             self.exporting.say("")
         self.shown.blockSignals(True)
@@ -105,6 +107,13 @@ class ClassifyWidget(SlideDock):
             card = None
             self.about.setText(str(error))
         self.model_mpp.visible = card is not None and card.settings.mpp is None
+        self._chosen = card.identity if card else None
+        self._warn_if_stale()
+
+    def _warn_if_stale(self) -> None:
+        call = self.workspace.result.call if self.workspace.result else None
+        stale = call and self._chosen and call.model != self._chosen
+        self.stale.setText("This call is another model's. Classify to replace it." if stale else "")
 
     def _classify(self) -> None:
         if folder := path_of(self.model):

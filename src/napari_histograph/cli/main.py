@@ -26,6 +26,8 @@ def main() -> None:
     # These libraries log what our own messages say better.
     for library in ("tifffile", "huggingface_hub"):
         logging.getLogger(library).addHandler(logging.NullHandler())
+    # A terminal that cannot show a name's letters must not cost the user the outcome.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="histograph")
     except HistographError as error:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_histograph.errors import SlideError
-from napari_histograph.files.discovery import fold
+from napari_histograph.files.discovery import fold, tidy
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,11 @@ class Cohort:
 
 
 def one_spelling(names: Iterable[str]) -> dict[str, str]:
-    """`Tumour` and ` tumour` are one name. Map each to the form that is typed most often."""
+    """`Tumour`, ` tumour` and `tumour.` are one name. Map each to the form typed most often."""
     counts = Counter(names)
+    keys = {name: fold(name).rstrip(".") for name in counts}
     chosen: dict[str, str] = {}
-    for name, _ in counts.most_common():
-        chosen.setdefault(fold(name), " ".join(name.split()))
-    return {name: chosen[fold(name)] for name in counts}
+    # In a tie the plainest form wins, so that the order of rows does not matter.
+    for name in sorted(counts, key=lambda name: (-counts[name], name != keys[name], name)):
+        chosen.setdefault(keys[name], tidy(name))
+    return {name: chosen[keys[name]] for name in counts}

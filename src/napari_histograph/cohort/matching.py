@@ -56,6 +56,8 @@ def read_sheet(sheet: Path, folder: Path) -> Cohort:
             fold(case.patient or ""),
         ):
             raise CohortError(f"{where} lists {row.slide!r} again, with another label or patient.")
+    if not any(row.label for row in rows):
+        raise CohortError(f"{sheet}: has no row with a label.")
     if not cases:
         example = f" {left_out[0]}" if left_out else ""
         raise CohortError(

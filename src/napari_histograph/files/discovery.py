@@ -17,9 +17,15 @@ _EXTENSION = re.compile(
 )
 
 
+def tidy(text: str) -> str:
+    """With single spaces, composed accents, and no characters that cannot be seen."""
+    words = unicodedata.normalize("NFC", text).split()
+    return " ".join("".join(filter(str.isprintable, word)) for word in words).strip()
+
+
 def fold(text: str) -> str:
     """The form in which typed names are compared: one case, one spacing, one Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return tidy(unicodedata.normalize("NFKC", text).casefold())
 
 
 def stem(name: str) -> str:
