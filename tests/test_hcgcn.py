@@ -4,8 +4,10 @@ import pytest
 import torch
 from torch import nn
 
+from napari_histograph.methods.augmentation import augment
+from napari_histograph.methods.first_guess import suspicion
 from napari_histograph.methods.tile_networks import TileNetwork
-from napari_histograph.methods.voting import Voter, augment
+from napari_histograph.methods.voter import Voter
 from napari_histograph.nn.activation import TanhSigmoid
 from napari_histograph.nn.hcgcn import HCGCN, Cell
 from napari_histograph.settings import Settings, resolve
@@ -60,6 +62,14 @@ def test_the_quick_copy_votes_as_the_plain_network_does(dtype, tolerance):
     images = (tiles.permute(0, 3, 1, 2) - network.mean) / network.deviation
     expected = plain_hcgcn.network(network.model, images).softmax(dim=1).detach().numpy()
     assert Voter(network, dtype, 45)(tiles) == pytest.approx(expected, abs=tolerance)
+
+
+def test_the_first_guess_finds_the_few_tiles_that_only_abnormal_slides_have():
+    slides, abnormal = np.random.default_rng(0).normal(size=(40, 100, 15)), np.arange(40) >= 20
+    slides[abnormal, :5, 3] += 4
+    slides[:, 50:60, 7] += 6  # As odd, but on every slide.
+    best = [score.argmax() for score in suspicion(slides, abnormal)[20:]]
+    assert max(best) < 5
 
 
 def test_augmentation_gives_all_eight_orientations_and_jitters_only_if_asked():

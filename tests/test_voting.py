@@ -53,7 +53,7 @@ def test_the_tiles_table_holds_the_votes_that_the_call_averages(
     tiles = pd.read_csv(tmp_path / "biopsy/tiles.csv")
     assert ",".join(tiles) == "x,y,width,height,p_normal,p_tumour,field,decided"
     assert not (tmp_path / "biopsy/patches.csv").exists()
-    assert tiles.field[tiles.decided == 1].nunique() == 3
+    assert tiles.field[tiles.decided == 1].nunique() == 2
     listed = pd.read_csv(tmp_path / "predictions.csv").p_tumour.item()
     assert listed == pytest.approx(tiles.p_tumour[tiles.decided == 1].mean())
     loaded = hg.load_result(tmp_path / "biopsy")

@@ -49,13 +49,6 @@ def fuse(probabilities: Chances, groups: Indices | None = None) -> Fusion:
     return Fusion(rules, np.where(rules[:, 1] == rules[:, 2], rules[:, 1], rules[:, 0]), means)
 
 
-def most_suspicious(probabilities: Chances, fields: Indices, normal: int) -> Indices:
-    """The fields, from the least like the class `normal` to the most."""
-    return np.argsort(
-        np.bincount(fields, probabilities[:, normal]) / np.bincount(fields), stable=True
-    )
-
-
 def few(fields: int, top_fields: int) -> int:
     """How many fields decide: never more than a quarter, so that the rest cannot outvote one."""
     return min(top_fields, -(-fields // 4))
@@ -70,5 +63,7 @@ def deciding_tiles(
     """
     if normal is None:
         return np.ones(len(fields), bool)
-    ranked = most_suspicious(probabilities, fields, normal)
+    ranked = (np.bincount(fields, probabilities[:, normal]) / np.bincount(fields)).argsort(
+        stable=True
+    )
     return np.isin(fields, ranked[: few(len(ranked), top_fields)])

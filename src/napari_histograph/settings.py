@@ -85,7 +85,7 @@ class TileSettings(_Validated):
     block: Block = "full"
     pretrained: bool = False
     normal_class: str | None = None
-    top_fields: int = Field(3, ge=1)
+    top_fields: int = Field(2, ge=1)
     fields_per_slide: int = Field(512, ge=1)
     batch_size: int = Field(32, ge=4, le=4096)
     optimiser: Literal["adamw", "sgd"] = "adamw"

@@ -15,7 +15,8 @@ from common import timed, workspace
 from napari_histograph.features.device import pick_precision
 from napari_histograph.methods.tile_networks import TileNetwork
 from napari_histograph.methods.tile_store import TileStore
-from napari_histograph.methods.voting import Voter, VotingLesson
+from napari_histograph.methods.voter import Voter
+from napari_histograph.methods.voting import VotingLesson
 from napari_histograph.nn.hcgcn import HCGCN
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve

@@ -1,87 +1,36 @@
 """The classifiers whose tiles vote: how they learn from labels that are given to whole slides."""
 
-import copy
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from napari_histograph.fusion import Chances, deciding_tiles, few, fuse, most_suspicious
+from napari_histograph.fusion import Chances, deciding_tiles, few, fuse
 from napari_histograph.imaging.grid import Integers
+from napari_histograph.methods.augmentation import augment
+from napari_histograph.methods.first_guess import colour_and_contrast, suspicion
 from napari_histograph.methods.tile_store import TileStore
-from napari_histograph.nn.hcgcn import Cell
+from napari_histograph.methods.voter import Voter
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Recipe
 from napari_histograph.training.lesson import Batch, Split, Verdicts
 
-# Pixels in a batch that is only looked at. On a CPU, small ones stay in the cache.
-_BATCH_PIXELS = {"cpu": 64 * 64**2, "mps": 256 * 64**2, "cuda": 2048 * 64**2}
 _FIELDS_AN_EPOCH = 8
-# The share of the epochs over which the fields that carry a slide's label narrow to the top few.
-_NARROWING = 0.3
-_LOOKS_A_BATCH = 4
+# The share of the epochs in which a first guess chooses tiles, before the network takes over.
+_GUESSING = 0.3
 _REHEARSALS = 4
-
-
-def batch_length(device: torch.device, tile_size: int) -> int:
-    return max(_BATCH_PIXELS[device.type] // tile_size**2, 1)
-
-
-def _mixed(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
-
-
-class Voter:
-    """A frozen copy of a network, made quick: from (B, S, S, 3) bytes to (B, classes) chances."""
-
-    def __init__(self, network: nn.Module, dtype: torch.dtype, tile_size: int) -> None:
-        self._device = next(network.parameters()).device
-        self.batch_length = batch_length(self._device, tile_size)
-        self._network = copy.deepcopy(network).eval()
-        for part in self._network.modules():
-            if isinstance(part, Cell):
-                part.fold()
-        # Weights are cast once. Batch norms keep float32 statistics, at no cost in time.
-        for part in self._network.modules():
-            if isinstance(part, nn.Conv2d | nn.Linear):
-                part.to(dtype)
-        self._dtype = dtype
-
-    @torch.inference_mode()
-    def __call__(self, tiles: Tensor) -> Chances:
-        logits = self._network(tiles.to(self._device).permute(0, 3, 1, 2), self._dtype)
-        return logits.cpu().double().softmax(dim=1).numpy()
-
-
-def augment(tiles: Tensor, jitter: float, random: torch.Generator) -> Tensor:
-    """Flips, quarter turns and stain jitter, for (B, 3, S, S) bytes in a random order.
-
-    A few tiles share each look: one call for each tile would cost as much as the network.
-    """
-    from torchvision.transforms.v2 import functional
-
-    looks = []
-    for part in tiles.chunk(_LOOKS_A_BATCH):
-        flip, turns, *amounts = torch.rand(8, generator=random).tolist()
-        brightness, contrast, saturation, *tint = (1 + jitter * (2 * a - 1) for a in amounts)
-        image = functional.horizontal_flip(part) if flip < 0.5 else part
-        image = image.rot90(int(4 * turns), dims=(2, 3)) / 255
-        # A power of the light that passes is more or less of the stain in that channel.
-        image = torch.stack([image[:, n] ** power for n, power in enumerate(tint)], dim=1)
-        image = functional.adjust_saturation(image, saturation)
-        image = functional.adjust_contrast(image, contrast)
-        looks.append(functional.adjust_brightness(image, brightness))
-    return torch.cat(looks) * 255
 
 
 class VotingLesson:
     """Each epoch takes a few fields of each slide, and gives their tiles the slide's label.
 
     Where a class means "nothing found", most fields of the other slides do not deserve their label.
-    Those slides then give their most suspicious fields: any at first, since an untrained network
-    cannot tell, and later only the top few.
+    Those slides then give only their most suspicious tiles. Normal slides give half their most
+    suspicious, and half of any kind.
     """
 
     anneals = True
@@ -117,11 +66,8 @@ class VotingLesson:
         seed = int(torch.randint(2**31, (), generator=self.random))
         rng = np.random.default_rng(seed)
         torch.manual_seed(seed)  # Dropout takes no generator of its own.
-        narrowed = min((epoch - 1) / (_NARROWING * self._recipe.epochs), 1)
-        voter = self._voter(average)
-        picks = [
-            self._pick(index, narrowed, voter, rng, progress) for index in self._split.training
-        ]
+        voter = self._voter(average) if epoch > _GUESSING * self._recipe.epochs else None
+        picks = [self._pick(index, voter, rng, progress) for index in self._split.training]
         places, labels = np.concatenate(picks), torch.tensor(self.labels, device=self._device)
         # Batches of equal length, because batch norm cannot learn from a last batch of one.
         for chosen in np.array_split(rng.permutation(len(places)), self.steps):
@@ -130,32 +76,44 @@ class VotingLesson:
     def _forward(self, places: Integers) -> Tensor:
         tiles = self._store[places].to(self._device).permute(0, 3, 1, 2)
         images = augment(tiles, self._recipe.stain_jitter, self.random)
-        with _mixed(self._device, self.dtype):
+        with torch.autocast(self._device.type, self.dtype, enabled=self.dtype != torch.float32):
             return self.network(images)
 
     def _pick(
-        self,
-        index: int,
-        narrowed: float,
-        voter: Voter,
-        rng: np.random.Generator,
-        progress: Progress,
+        self, index: int, voter: Voter | None, rng: np.random.Generator, progress: Progress
     ) -> Integers:
         """The places of the tiles that a slide gives in this epoch."""
         slide = self._store.slides[index]
         count, wanted = int(slide.fields.max()) + 1, _tiles_an_epoch(slide.fields)
-        candidates = slide.places
-        if self._normal is not None and count > 1 and narrowed:
-            chances = self._look(voter, slide.places, progress)
-            ranked = most_suspicious(chances, slide.fields, self._normal)
-            top = round(count * (few(count, self._recipe.top_fields) / count) ** narrowed)
-            candidates = slide.places[np.isin(slide.fields, ranked[:top])]
-            if self._split.labels[index] == self._normal:  # Half hard cases, and half of any kind.
-                candidates = np.append(
-                    _draw(candidates, wanted // 2, rng),
-                    _draw(slide.places, wanted - wanted // 2, rng),
-                )
-        return _draw(candidates, wanted, rng)
+        if self._normal is None or count == 1:
+            return _draw(slide.places, wanted, rng)
+        progress.report("Choosing tiles", 0)
+        normality = (
+            self._look(voter, slide.places, progress)[:, self._normal]
+            if voter
+            else -self._first_guess[index]
+        )
+        # Tile by tile: a field at a tumour's edge has tiles that must not carry its label.
+        kept = math.ceil(len(normality) * few(count, self._recipe.top_fields) / count)
+        top = slide.places[normality.argsort(stable=True)[:kept]]
+        if self._split.labels[index] != self._normal:
+            return _draw(top, wanted, rng)
+        return np.append(_draw(top, wanted // 2, rng), _draw(slide.places, (wanted + 1) // 2, rng))
+
+    @cached_property
+    def _first_guess(self) -> dict[int, Chances]:
+        training, store = self._split.training, self._store
+        statistics = [
+            np.concatenate(
+                [
+                    colour_and_contrast(store[part])
+                    for part in np.array_split(places, len(places) // 64 + 1)
+                ]
+            )
+            for places in (store.slides[index].places for index in training)
+        ]
+        abnormal = [self._split.labels[index] != self._normal for index in training]
+        return dict(zip(training, suspicion(statistics, abnormal), strict=True))
 
     def _voter(self, network: nn.Module) -> Voter:
         return Voter(network, self.dtype, self._recipe.tile_size)
@@ -205,7 +163,7 @@ class VotingLesson:
         held, tiles = recipe.validation_share, sum(len(slide.places) for slide in slides)
         ranked = sum(len(s.places) for s in slides if self._normal is not None and s.fields.any())
         epoch = (1 - held) * (
-            len(self.labels) * learning + ranked * looking
+            len(self.labels) * learning + (1 - _GUESSING) * ranked * looking
         ) + held * tiles * looking
         return recipe.epochs * epoch
 

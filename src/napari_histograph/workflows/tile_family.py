@@ -17,7 +17,8 @@ from napari_histograph.imaging.quadtree import Tiling, lay_tiles, photograph_fie
 from napari_histograph.imaging.slide import Pixels, Slide
 from napari_histograph.methods.tile_networks import TileNetwork, imagenet_weights
 from napari_histograph.methods.tile_store import TileStore
-from napari_histograph.methods.voting import Voter, VotingLesson, batch_length
+from napari_histograph.methods.voter import Voter, batch_length
+from napari_histograph.methods.voting import VotingLesson
 from napari_histograph.progress import Progress
 from napari_histograph.result import NOTHING_FOUND, Result, Votes
 from napari_histograph.settings import Recipe, Runtime
