@@ -18,10 +18,17 @@ def main():
     parser.add_argument("slides", type=Path, nargs="+", help="slides or folders to classify")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", default="auto")
+    parser.add_argument("--preset")
     args = parser.parse_args()
 
     with workspace() as folder:
-        hg.train(args.cohort, folder / "model", device=args.device, precision="float32")
+        hg.train(
+            args.cohort,
+            folder / "model",
+            device=args.device,
+            precision="float32",
+            preset=args.preset,
+        )
         for slides in args.slides:
             runs = []
             for precision in ("float32", args.precision):

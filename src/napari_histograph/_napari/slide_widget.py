@@ -95,7 +95,7 @@ def _describe(result: Result) -> str:
     if not share:
         return "No tissue was found. If some was missed, paint it in."
     area = (
-        f"{share * slide.width * slide.height * slide.mpp**2 / 1e6:.3g} mm², " if slide.mpp else ""
+        f"{share * slide.width * slide.height * slide.mpp**2 / 1e6:,.2f} mm², " if slide.mpp else ""
     )
     parts = f"Tiles: {len(result.tiling):,}" if result.tiling else f"Patches: {len(result.grid):,}"
     return f"Tissue: {area}{share:.0%} of the slide. {parts}."

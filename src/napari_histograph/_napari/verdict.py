@@ -13,8 +13,8 @@ class Verdict(QWidget):
         self.headline.setStyleSheet("font-size: 15pt; font-weight: bold")
         self._rows.setContentsMargins(0, 0, 0, 0)
         self._rows.addWidget(self.headline, 0, 0, 1, 3)
-        for index in range(3):
-            self._rows.setColumnStretch(index, 1)
+        for index, stretch in enumerate((2, 1, 1)):
+            self._rows.setColumnStretch(index, stretch)
         self._cells: list[QWidget] = []
 
     def show_call(self, call: Call | None) -> None:

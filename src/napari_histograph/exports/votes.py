@@ -8,7 +8,7 @@ from napari_histograph.exports import colours
 from napari_histograph.imaging.patch_map import Raster
 from napari_histograph.result import Ballot
 
-_LONGEST_SIDE, _MOST_PIXELS_A_TILE, _LEAST_FOR_BORDERS = 3072, 96, 6
+_LONGEST_SIDE, _LEAST_FOR_BORDERS, _BORDER = 2048, 6, 3
 _DOUBTFUL, _CERTAIN = 15, 120
 
 
@@ -24,11 +24,11 @@ def draw_votes(ballot: Ballot, classes: Sequence[str]) -> Raster:
         [np.where(framed[:, None], colours.DECIDING, tints), np.full(len(tints), 255)]
     )
     borders = ballot.tiling.paint(frames.astype(np.uint8)).values
-    side = int(np.clip(_LONGEST_SIDE // max(fills.values.shape[:2]), 1, _MOST_PIXELS_A_TILE))
+    side = max(_LONGEST_SIDE // max(borders.shape[:2]), 1)
     picture = fills.values.repeat(side, axis=0).repeat(side, axis=1)
     if side >= _LEAST_FOR_BORDERS:
         cells = picture.reshape(len(borders), side, -1, side, 4)
-        width = 1 + picture.shape[1] // 800 if side > 16 else 1  # About two pixels of a screen.
+        width = min(side // _LEAST_FOR_BORDERS, _BORDER)
         for edge in (slice(width), slice(-width, None)):
             cells[:, edge] = cells[:, :, :, edge] = borders[:, None, :, None]
     return Raster.spanning(picture, *fills.extent)

@@ -41,6 +41,7 @@ class Optimisation:
         self.scaler = torch.GradScaler(device.type, enabled=lesson.dtype == torch.float16)
         self.average = copy.deepcopy(lesson.network).eval().requires_grad_(False)
 
+    @torch.backends.cudnn.flags(enabled=True, deterministic=True)  # Or a seed would not repeat.
     def epoch(self, number: int, progress: Progress) -> float:
         """Train for one epoch, counted from 1, and return its mean loss."""
         lesson, settings = self.lesson, self.settings
