@@ -4,9 +4,21 @@ import argparse
 import resource
 import time
 
+import numpy as np
+import torch
 from common import timed, tool, workspace
 
 import napari_histograph as hg
+
+
+def recall(result):
+    """Of the eight nearest patches of each of 300, how many the graph has as candidate edges."""
+    features, pairs = torch.from_numpy(result.features.values), result.graph.pairs
+    found = []
+    for patch in range(0, len(features), len(features) // 300 + 1):
+        nearest = torch.cdist(features[patch, None], features)[0].topk(9, largest=False).indices
+        found.append(np.isin(nearest[1:], pairs[(pairs == patch).any(axis=1)]).mean())
+    return np.mean(found)
 
 
 def main():
@@ -26,10 +38,11 @@ def main():
         print(f"tissue and {len(found.grid):,} patches: {seconds:.2f} s")
         stages = {}
         progress = hg.Progress(lambda step: stages.setdefault(step.stage, time.perf_counter()))
-        hg.classify(model, slide, device=args.device, progress=progress)
+        result = hg.classify(model, slide, device=args.device, progress=progress)
         ends = [*stages.values(), time.perf_counter()]
         for (stage, start), end in zip(stages.items(), ends[1:], strict=True):
             print(f"{stage.lower()}: {end - start:.2f} s")
+        print(f"true neighbours among the edges: {recall(result):.1%}")
         seconds = timed(hg.predict, model, slide, out, device=args.device)[1]
         print(f"predict and save, from cached features: {seconds:.2f} s")
         for format in args.formats:

@@ -21,7 +21,7 @@ def pick_device(name: str) -> torch.device:
 
 
 def pick_precision(name: str, device: torch.device) -> torch.dtype:
-    """For "auto", the fastest that was measured to leave calls alone: see docs/performance.md."""
+    """For "auto", half precision wherever the hardware has it: see docs/performance.md."""
     if name != "auto":
         return getattr(torch, name)
     if device.type == "cuda":

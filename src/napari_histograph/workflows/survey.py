@@ -1,6 +1,6 @@
 """From a file to its tissue and patches. Nothing here imports torch."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,24 +73,7 @@ class Surveyor:
         Returns:
             The slides that failed, here or in `work`. They stop no other.
         """
-        failures = []
-        for index, surveyed in enumerate(self._ahead(paths, slide_mpp)):
-            part = progress.part(stage, index, len(paths))
-            part.report(stage, 0)
-            if isinstance(surveyed, SlideError):
-                failures.append(surveyed)
-                continue
-            with surveyed[0]:
-                try:
-                    work(index, *surveyed, part)
-                except SlideError as failure:
-                    failures.append(failure.bare())
-        progress.report(stage, 1)
-        return failures
 
-    def _ahead(
-        self, paths: Sequence[Path], slide_mpp: float | None
-    ) -> Iterator[tuple[Slide, Result] | SlideError]:
         def attempt(path: Path) -> tuple[Slide, Result] | SlideError:
             slide = None
             try:
@@ -101,8 +84,22 @@ class Surveyor:
                     slide.close()
                 return failure.bare()
 
+        failures = []
+        progress.report(stage, 0)
         with closing(ahead(attempt, paths, min(max(cores() // 2, 1), 6))) as surveys:
-            yield from surveys
+            for index, surveyed in enumerate(surveys):
+                part = progress.part(stage, index, len(paths))
+                part.report(stage, 0)
+                if isinstance(surveyed, SlideError):
+                    failures.append(surveyed)
+                    continue
+                with surveyed[0]:
+                    try:
+                        work(index, *surveyed, part)
+                    except SlideError as failure:
+                        failures.append(failure.bare())
+        progress.report(stage, 1)
+        return failures
 
 
 def require_patches(result: Result) -> Result:
