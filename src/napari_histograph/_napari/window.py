@@ -15,8 +15,15 @@ def view(slide: str | Path | None = None, *, model: str | Path | None = None) ->
     """Open the viewer on a slide or a result folder, and return when it is closed."""
     _require_qt()
     import napari
+    from qtpy.QtCore import QTimer
+    from qtpy.QtWidgets import QApplication
 
-    furnish(napari.Viewer(title="Histograph"), slide, model)
+    viewer = napari.Viewer(title="Histograph")
+    # napari's own first size leaves little room for a slide between two docks.
+    screen = QApplication.primaryScreen().availableSize() * 0.9
+    viewer.window.resize(screen.width(), screen.height())
+    furnish(viewer, slide, model)
+    QTimer.singleShot(0, viewer.reset_view)
     napari.run()
 
 

@@ -13,6 +13,8 @@ from napari_histograph.imaging.squares import read_squares, reading_order
 from napari_histograph.progress import Progress
 from napari_histograph.threads import ahead, cores
 
+# Feeding a GPU, more threads than this were slower.
+_MOST_READERS = 4
 _CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
 
 
@@ -31,7 +33,7 @@ def encode_patches(
         read_squares(slide, squares[span], side, grid.scale, fill, batch.numpy())
         return batch
 
-    readers = max(cores() // 4, 1) if encoder.device.type == "cpu" else min(cores(), 8)
+    readers = min(max(cores() // 4, 1) if encoder.device.type == "cpu" else cores(), _MOST_READERS)
     features = np.empty((0, 0), np.float32)
     with closing(ahead(read, spans, readers)) as batches:
         for span, encoded in zip(spans, encoder.encode(batches), strict=True):
