@@ -1,12 +1,16 @@
 """The GPU gives the CPU's answers. These run wherever CUDA is present."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
 
 import napari_histograph as hg
 from napari_histograph.features.encoder import make_encoder
-from napari_histograph.settings import ExtractSettings
+from napari_histograph.methods.tile_networks import TileNetwork
+from napari_histograph.settings import ExtractSettings, Settings, resolve
+from napari_histograph.training.replay import replayed
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
@@ -47,6 +51,26 @@ def test_hcgcn_learns_in_mixed_precision_and_votes_alike_on_the_cpu(cohort, slid
     on_cpu = hg.classify(model, slide, device="cpu", precision="float32")
     assert on_gpu.call.prediction == "tumour"
     assert on_gpu.votes.probabilities == pytest.approx(on_cpu.votes.probabilities, abs=0.01)
+
+
+def test_a_replayed_step_has_the_gradients_of_a_plain_one():
+    plain = TileNetwork(resolve(Settings, preset="compact"), 3).cuda()
+    twin, batches = copy.deepcopy(plain), 255 * torch.rand(3, 8, 3, 64, 64, device="cuda")
+    step = replayed(twin, batches[0])
+    for batch in batches:
+        for network, forward in (plain, plain), (twin, step):
+            network.zero_grad()
+            forward(batch).square().mean().backward()
+    slopes = [network.model.features[0].weight.grad.cpu().numpy() for network in (plain, twin)]
+    assert relative_error(*slopes) < 0.01
+    torch.testing.assert_close(twin.state_dict(), plain.state_dict(), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["hcgcn", "mobilenetv3", "alexnet", "shufflenetv2"])
+def test_other_tile_networks_are_timed_and_trained(cohort, tmp_path, method):
+    assert hg.estimate(cohort, method=method) > 0
+    history = hg.train(cohort, tmp_path / "m", method=method, epochs=2).card.history
+    assert history[0].training_loss != history[1].training_loss
 
 
 def test_running_out_of_memory_halves_the_batch_and_keeps_the_features():

@@ -18,6 +18,7 @@ from napari_histograph.methods.voter import Voter
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Recipe
 from napari_histograph.training.lesson import Batch, Split, Verdicts
+from napari_histograph.training.replay import replayed
 
 _FIELDS_AN_EPOCH = 8
 # The share of the epochs in which a first guess chooses tiles, before the network takes over.
@@ -54,6 +55,8 @@ class VotingLesson:
             for _ in range(_tiles_an_epoch(store.slides[index].fields))
         ]
         self.steps = -(-len(self.labels) // recipe.batch_size)
+        self._length = -(-len(self.labels) // self.steps)
+        self._step: Callable[[Tensor], Tensor] | None = None
 
     def optimiser(self) -> torch.optim.Optimizer:
         rate, decay = self._recipe.learning_rate, self._recipe.weight_decay
@@ -69,15 +72,21 @@ class VotingLesson:
         voter = self._voter(average) if epoch > _GUESSING * self._recipe.epochs else None
         picks = [self._pick(index, voter, rng, progress) for index in self._split.training]
         places, labels = np.concatenate(picks), torch.tensor(self.labels, device=self._device)
-        # Batches of equal length, because batch norm cannot learn from a last batch of one.
-        for chosen in np.array_split(rng.permutation(len(places)), self.steps):
+        # Batches of near equal length, because batch norm cannot learn from a last batch of one.
+        order = rng.permutation(len(places))
+        if self._device.type == "cuda":  # A replay needs them equal, so a few tiles come twice.
+            order = np.resize(order, self.steps * self._length)
+        for chosen in np.array_split(order, self.steps):
             yield Batch(self._forward(places[chosen]), labels[chosen])
 
     def _forward(self, places: Integers) -> Tensor:
         tiles = self._store[places].to(self._device).permute(0, 3, 1, 2)
         images = augment(tiles, self._recipe.stain_jitter, self.random)
-        with torch.autocast(self._device.type, self.dtype, enabled=self.dtype != torch.float32):
-            return self.network(images)
+        mixed = self.dtype != torch.float32
+        with torch.autocast(self._device.type, self.dtype, mixed, cache_enabled=False):
+            if self._step is None:
+                self._step = replayed(self.network, images) if images.is_cuda else self.network
+            return self._step(images)
 
     def _pick(
         self, index: int, voter: Voter | None, rng: np.random.Generator, progress: Progress
@@ -144,6 +153,7 @@ class VotingLesson:
         recipe, slides, optimiser = self._recipe, self._store.slides, self.optimiser()
 
         def learn(places: Integers) -> None:
+            optimiser.zero_grad()
             self._forward(places).float().mean().backward()
             optimiser.step()
             next(self.network.parameters()).sum().item()  # Waits for a GPU.
