@@ -4,6 +4,7 @@ HC-GCN has thousands of small kernels, and launching them one by one leaves a GP
 """
 
 from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -20,5 +21,4 @@ def replayed(network: nn.Module, sample: Tensor) -> Callable[[Tensor], Tensor]:
         replay = torch.cuda.make_graphed_callables(nn.Sequential(network), (sample.clone(),))
     for buffer, value in zip(network.buffers(), before, strict=True):
         buffer.copy_(value)
-    assert callable(replay)
-    return replay
+    return cast(nn.Module, replay)
