@@ -51,8 +51,8 @@ class Graph:
     distances: NDArray[np.float32]
     threshold: float
 
-    def edges(self, threshold: float | None = None) -> NDArray[np.int32]:
-        return self.pairs[self.distances <= (self.threshold if threshold is None else threshold)]
+    def edges(self) -> NDArray[np.int32]:
+        return self.pairs[self.distances <= self.threshold]
 
 
 class Call(BaseModel, frozen=True):

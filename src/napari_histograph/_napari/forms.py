@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from magicgui.widgets import ComboBox, Container, FileEdit, LineEdit
-from qtpy.QtWidgets import QWidget
 from superqt import QCollapsible
 
 from napari_histograph.settings import DEFAULT_MPP, Settings
@@ -83,8 +82,8 @@ def form(*fields: Any) -> Container:
 class Advanced(QCollapsible):
     """Settings that fold away."""
 
-    def __init__(self, *names: str, parent: QWidget | None = None) -> None:
-        super().__init__("Advanced", parent)
+    def __init__(self, *names: str) -> None:
+        super().__init__("Advanced")
         self.fields = form(*map(setting_field, names))
         self.addWidget(self.fields.native)
         self.layout().setContentsMargins(0, 0, 0, 0)

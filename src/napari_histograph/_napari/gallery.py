@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem, QVBoxLayout, QWidget
 from napari_histograph._napari.jobs import JobBar
 from napari_histograph._napari.parts import TextLabel
 from napari_histograph._napari.workspace import Workspace
-from napari_histograph.exports.colours import category_colour
+from napari_histograph.exports.colours import cluster_palette
 from napari_histograph.exports.names import clusters_name
 from napari_histograph.imaging.patch_map import patch_at
 from napari_histograph.imaging.slide import Level, Pixels
@@ -51,9 +51,11 @@ class ClusterGallery(QWidget):
         self.setVisible(level is not None)
         if level and result and result.explanation:
             self.caption.setText("Click a cluster, here or on the slide, to see typical patches.")
-            for number in np.unique(result.explanation.clusters[:, level - 1]).tolist():
+            for number, colour in cluster_palette(
+                result.explanation.clusters[:, level - 1]
+            ).items():
                 swatch = QPixmap(_SWATCH, _SWATCH)
-                swatch.fill(QColor(*category_colour(number)))
+                swatch.fill(QColor(*colour))
                 _add(self.clusters, swatch, str(number), number)
 
     def pick(self, cluster: int) -> None:

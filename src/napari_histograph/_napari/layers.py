@@ -76,7 +76,7 @@ def overlays(result: Result) -> dict[str, LayerData]:
         layers[names.votes_name(level)] = raster.values, style, "image"
     if result.call and (explanation := result.explanation):
         for level, clusters in enumerate(explanation.clusters.T, 1):
-            palette = {n: colours.category_colour(n) for n in np.unique(clusters).tolist()}
+            palette = colours.cluster_palette(clusters)
             layers[names.clusters_name(level)] = _regions(result, clusters, palette)
         for index, label in enumerate(result.call.classes):
             scale = float(explanation.evidence_scale[index])

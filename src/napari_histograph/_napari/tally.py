@@ -57,8 +57,8 @@ class Tally(QWidget):
             return
         y, x = (place / (result.slide.mpp or 1) for place in event.position[-2:])
         for level, ballot in reversed(list(enumerate(result.ballots))):
-            layer, tile = self.workspace.layer(votes_name(level)), ballot.tiling.tile_at(x, y)
-            if layer and layer.visible and tile is not None:
+            layer = self.workspace.layer(votes_name(level))
+            if layer and layer.visible and (tile := ballot.tiling.tile_at(x, y)) is not None:
                 chances = zip(result.call.classes, ballot.probabilities[tile], strict=True)
                 lines = [f"{label}: {percent(chance)}" for label, chance in chances]
                 self.hovered.setText(f"This tile: {', '.join(lines)}")

@@ -38,7 +38,7 @@ def read_rows(path: Path) -> list[Row]:
         raise CohortError(f"{path}: is over 50 MB, too large for a label sheet.")
     for table in _workbook(path) if path.suffix.lower() == ".xlsx" else _delimited(path):
         for number, header in enumerate(table[:_TITLE_ROWS], 1):
-            if _columns(header, "slide") and _columns(header, "label"):
+            if _is_header(header):
                 return list(_rows(path, header, table[number:], number + 1))
     raise CohortError(
         f"{path}: has no header row with the columns slide and label (and, if known, patient)."
@@ -68,14 +68,14 @@ def _workbook(path: Path) -> list[Table]:
         ]
     except Exception as error:  # zipfile, the XML parser and openpyxl each have their own.
         raise CohortError(f"{path}: cannot be read as a workbook ({error}).") from error
-    labelled = [
-        table
-        for table in tables
-        if any(_columns(row, "slide") and _columns(row, "label") for row in table[:_TITLE_ROWS])
-    ]
+    labelled = [table for table in tables if any(map(_is_header, table[:_TITLE_ROWS]))]
     if len(labelled) > 1:
         raise CohortError(f"{path}: has labels on several tabs. Keep the cohort on one.")
     return labelled
+
+
+def _is_header(row: Sequence[str]) -> bool:
+    return bool(_columns(row, "slide") and _columns(row, "label"))
 
 
 def _columns(header: Sequence[str], role: str) -> list[int]:

@@ -63,6 +63,11 @@ def category_colour(number: int) -> Colour:
     return int(red), int(green), int(blue)
 
 
+def cluster_palette(clusters: NDArray[np.int32]) -> dict[int, Colour]:
+    """The colour of each cluster that occurs, in order of number."""
+    return {number: category_colour(number) for number in np.unique(clusters).tolist()}
+
+
 def class_colours(classes: Sequence[str]) -> list[Colour]:
     """A class that means "nothing found" is sky blue, so that the first finding is orange."""
     quiet = next((label for label in classes if fold(label) in NOTHING_FOUND), None)

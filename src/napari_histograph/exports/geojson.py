@@ -63,9 +63,9 @@ def _explained(result: Result) -> Iterator[tuple[str, str, NDArray[np.bool_], co
     if not (result.call and (explanation := result.explanation)):
         return
     for level, clusters in enumerate(explanation.clusters.T, 1):
-        for number in np.unique(clusters).tolist():
+        for number, colour in colours.cluster_palette(clusters).items():
             name = f"Level {level} cluster {number}"
-            yield clusters_name(level), name, clusters == number, colours.category_colour(number)
+            yield clusters_name(level), name, clusters == number, colour
     strong = explanation.evidence >= EVIDENCE_SHARE * explanation.evidence_scale
     for index, label in enumerate(result.call.classes):
         name = evidence_name(label)

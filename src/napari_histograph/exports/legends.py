@@ -1,7 +1,5 @@
 """What a layer's colours mean."""
 
-import numpy as np
-
 from napari_histograph.exports import colours, names
 from napari_histograph.result import Result
 
@@ -25,7 +23,7 @@ def legend(result: Result, layer: str) -> Legend:
                 return [(colours.SUPPORTS, f"for {label}"), (colours.OPPOSES, "against")]
         for level, clusters in enumerate(result.explanation.clusters.T, 1):
             if layer == names.clusters_name(level):
-                return [(colours.category_colour(n), str(n)) for n in np.unique(clusters).tolist()]
+                return [(colour, str(n)) for n, colour in colours.cluster_palette(clusters).items()]
     if result.call and result.votes and layer in map(names.votes_name, range(len(result.ballots))):
         votes = list(
             zip(colours.class_colours(result.call.classes), result.call.classes, strict=True)

@@ -32,9 +32,7 @@ def write_ome_zarr(result: Result, slide: Slide, path: Path) -> None:
     for level, clusters in enumerate(
         result.explanation.clusters.T if result.explanation else (), 1
     ):
-        palette = {
-            number: colours.category_colour(number) for number in np.unique(clusters).tolist()
-        }
+        palette = colours.cluster_palette(clusters)
         labels[f"clusters_{level}"] = paint(result.grid, clusters).stretched(shape), palette
     for level, ballot in enumerate(result.ballots):
         palette = dict(enumerate(colours.class_colours(result.require_call().classes), 1))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +67,7 @@ class Tiling:
             self, positions=above[first], level=level, columns=columns, rows=rows
         ), parents
 
-    @property
+    @cached_property
     def fields(self) -> Integers:
         """(N,) each tile's field, numbered from 0 without gaps."""
         return self.coarser(0)[1]
