@@ -16,7 +16,7 @@ from torchvision.transforms.functional import normalize, to_tensor
 
 import napari_histograph as hg
 from napari_histograph.errors import Cancelled, ModelError, SettingsError
-from napari_histograph.features import encoder as encoders
+from napari_histograph.features import network as encoders
 from napari_histograph.imaging.tiff import _Tiles
 from napari_histograph.imaging.tissue import Tissue
 
@@ -140,7 +140,7 @@ def test_a_file_replaced_with_the_same_size_and_time_is_encoded_again(tmp_path):
 def test_a_damaged_cache_entry_is_computed_again(tmp_path, empty_cache):
     path = write_photo(tmp_path / "a.png", PICTURE)
     first = hg.patch_graph(path).features.values
-    (entry,) = empty_cache.glob("features/*")
+    (entry,) = empty_cache.glob("features/*/*")
     entry.write_bytes(entry.read_bytes()[:999])
     assert np.array_equal(first, hg.patch_graph(path).features.values)
 
@@ -159,12 +159,17 @@ def test_running_out_of_memory_halves_the_batch(tmp_path, monkeypatch, empty_cac
     assert found.features.values[-1] == pytest.approx(plain(PICTURE[-224:, -224:]), abs=1e-3)
 
 
-def test_a_cancelled_extraction_leaves_no_file(slide, tmp_path, empty_cache):
-    progress = hg.Progress()
-    stopping = replace(progress, listener=lambda step: step.fraction and progress.stop.set())
+def test_a_cancelled_extraction_writes_no_file_and_resumes(tmp_path, encoded, monkeypatch):
+    path, progress = write_tiff(tmp_path / "a.tif", np.tile(field(448), (5, 5, 1))), hg.Progress()
+    stopping = replace(progress, listener=lambda step: step.fraction > 0.4 and progress.stop.set())
     with pytest.raises(Cancelled):
-        hg.extract(slide, tmp_path / "out", progress=stopping, device="cpu")
-    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+        hg.extract(path, tmp_path / "out", progress=stopping, **EXACT)
+    assert not (tmp_path / "out").exists()
+    encoded.clear()
+    resumed = hg.patch_graph(path, **EXACT).features.values
+    assert 0 < sum(encoded) < 0.7 * 20**2
+    monkeypatch.setenv("HISTOGRAPH_CACHE", str(tmp_path / "other"))
+    assert resumed == pytest.approx(hg.patch_graph(path, **EXACT).features.values, abs=1e-3)
 
 
 def test_the_feature_file_has_the_layout_that_clam_and_trident_read(tmp_path):

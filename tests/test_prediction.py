@@ -153,7 +153,7 @@ def edit_card(folder, **changes):
         (lambda folder: (folder / "model.json").write_text("{"), "damaged"),
         (lambda folder: (folder / "weights.safetensors").write_bytes(b"x"), "damaged"),
         (lambda folder: edit_card(folder, format_version=99), "newer Histograph"),
-        (lambda folder: edit_card(folder, classes=["a", "b", "c"]), "do not fit"),
+        (lambda folder: edit_card(folder, classes=["tumour", "normal"]), "was edited"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused_by_name(model, slide, tmp_path, damage, message):

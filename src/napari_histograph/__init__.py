@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from napari_histograph.errors import HistographError as HistographError
     from napari_histograph.progress import Progress as Progress
+    from napari_histograph.storage.cache import cache as cache
     from napari_histograph.storage.results import load_result as load_result
     from napari_histograph.workflows.check import check as check
     from napari_histograph.workflows.demo import demo as demo
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "HistographError": "errors",
     "Progress": "progress",
+    "cache": "storage.cache",
     "check": "workflows.check",
     "classify": "workflows.predict",
     "demo": "workflows.demo",

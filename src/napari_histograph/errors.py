@@ -38,6 +38,10 @@ class SlideError(HistographError):
         super().__init__(f"{path}: {cause}")
         self.path, self.cause = path, cause
 
+    def __reduce__(self) -> tuple[type, tuple[Path, str]]:
+        """So that it can come back from a worker."""
+        return SlideError, (self.path, self.cause)
+
     def bare(self) -> "SlideError":
         """A copy to keep: a traceback would hold on to the slide's pixels."""
         return SlideError(self.path, self.cause)
@@ -46,5 +50,5 @@ class SlideError(HistographError):
 class Cancelled(HistographError):
     """The user stopped the work."""
 
-    def __init__(self) -> None:
-        super().__init__("Stopped.")
+    def __init__(self, message: str = "Stopped.") -> None:
+        super().__init__(message)

@@ -1,6 +1,6 @@
 """What is known of one slide, as plain data. Layers, files and reports are views of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,8 @@ from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.imaging.tissue import Tissue
 
 NOTHING_FOUND = ("normal", "benign", "negative")
+# x, y, width and height.
+Region = tuple[float, float, float, float]
 
 
 class Provenance(BaseModel, frozen=True):
@@ -26,6 +28,7 @@ class Provenance(BaseModel, frozen=True):
     weights_checksum: str
     encoding: str
     precision: str
+    stain: str = "none"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,20 @@ class FeatureSet:
 
     values: NDArray[np.float32]
     provenance: Provenance
+
+
+@dataclass(eq=False)
+class PartialFeatures:
+    """A slide's features while they are being gathered. Only the rows that are `done` hold."""
+
+    done: NDArray[np.bool_]
+    values: NDArray[np.float32] = field(default_factory=lambda: np.empty((0, 0), np.float32))
+
+    def table(self, width: int) -> NDArray[np.float32]:
+        """`values`, which start as zeros once their width is known."""
+        if not self.values.size:
+            self.values = np.zeros((len(self.done), width), np.float32)
+        return self.values
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +153,11 @@ class Ballot:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """Each step of the work fills in more of it. Positions are in level-0 pixels."""
+    """Each step of the work fills in more of it. Positions are in level-0 pixels.
+
+    Attributes:
+        region: if only part of the slide was looked at, the rectangle that holds it.
+    """
 
     slide: SlideInfo
     tissue: Tissue
@@ -147,6 +168,16 @@ class Result:
     explanation: Explanation | None = None
     tiling: Tiling | None = None
     votes: Votes | None = None
+    region: Region | None = None
+
+    def in_region(self, points: NDArray[np.float64]) -> NDArray[np.bool_]:
+        x, y, width, height = self.region or (0, 0, self.slide.width, self.slide.height)
+        xs, ys = points.T
+        return (x <= xs) & (xs <= x + width) & (y <= ys) & (ys <= y + height)
+
+    def of_patches(self, kept: NDArray[np.bool_]) -> "Result":
+        """For a result that has nothing yet but its patches."""
+        return replace(self, grid=replace(self.grid, origins=self.grid.origins[kept]))
 
     @cached_property
     def ballots(self) -> list[Ballot]:

@@ -14,6 +14,7 @@ DEFAULT_MPP = 0.5
 
 PixelSize = Annotated[float, Field(ge=MIN_MPP, le=MAX_MPP)]
 Background = Literal["auto", "bright", "dark"]
+Stain = Literal["none", "macenko", "reinhard"]
 GraphKind = Literal["feature", "spatial", "both"]
 GraphMethod = Literal["diffpool", "attention"]
 TileMethod = Literal[
@@ -25,6 +26,9 @@ PatientSource = Literal["auto", "sheet", "subfolders", "pattern", "none"]
 Preset = Literal["gastric-he", "gastric-srs", "breast", "compact"]
 
 
+_DEVICE = r"(cpu|cuda(:\d+)?)"
+
+
 class _Validated(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -32,12 +36,19 @@ class _Validated(BaseModel):
 class Runtime(_Validated):
     """Facts about this machine and these files. A model does not record them."""
 
-    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    device: str = Field("auto", pattern=rf"^(auto|mps|cuda:all|{_DEVICE}(,{_DEVICE})*)$")
+    scheduler: str | None = None
     precision: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
     weights: Path | None = None
     slide_mpp: PixelSize | None = None
     model_mpp: PixelSize | None = None
     start_from: Path | None = None
+
+    @field_validator("weights")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        """A worker on another machine has another current folder."""
+        return path and path.absolute()
 
 
 class Extraction(_Validated):
@@ -48,6 +59,7 @@ class Extraction(_Validated):
     overlap: float = Field(0.5, ge=0, le=0.9)
     min_tissue: float = Field(0.25, gt=0, le=1)
     background: Background = "auto"
+    stain: Stain = "none"
     encoder: str = "resnet18"
     encoding: Literal["quarters", "whole"] = "quarters"
 

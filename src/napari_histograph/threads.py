@@ -3,7 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -15,16 +16,18 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def ahead(work: Callable[[T], R], items: Iterable[T], workers: int) -> Generator[R, None, None]:
+def ahead(
+    work: Callable[[T], R], items: Iterable[T], workers: int, pool: ThreadPoolExecutor | None = None
+) -> Generator[R, None, None]:
     """Yield `work(item)` in order, holding at most `workers + 1` results that wait their turn."""
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="histograph")
     pending: deque[Future[R]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > workers:
+    with nullcontext(pool) if pool else ThreadPoolExecutor(workers, "histograph") as threads:
+        try:
+            for item in items:
+                pending.append(threads.submit(work, item))
+                if len(pending) > workers:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+        finally:
+            wait([future for future in pending if not future.cancel()])

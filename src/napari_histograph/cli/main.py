@@ -118,10 +118,12 @@ def extract(
     patch_size: o.PatchSize = None,
     overlap: o.Overlap = None,
     mpp: o.Mpp = None,
+    stain: o.StainName = None,
     slide_mpp: o.SlideMpp = None,
     device: o.Device = None,
     precision: o.Precision = None,
     weights: o.Weights = None,
+    scheduler: o.Scheduler = None,
     config: o.Config = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
@@ -153,6 +155,7 @@ def train(
     patch_size: o.PatchSize = None,
     overlap: o.Overlap = None,
     mpp: o.Mpp = None,
+    stain: o.StainName = None,
     slide_mpp: o.SlideMpp = None,
     device: o.Device = None,
     precision: o.Precision = None,
@@ -179,6 +182,7 @@ def predict(
     slide_mpp: o.SlideMpp = None,
     model_mpp: o.ModelMpp = None,
     device: o.Device = None,
+    scheduler: o.Scheduler = None,
     precision: o.Precision = None,
     weights: o.Weights = None,
     config: o.Config = None,
@@ -207,3 +211,15 @@ def export(
     """Write a result for QuPath, as a picture, or as a report."""
     path = api.export(result, format, out, slide=slide, overwrite=overwrite)  # type: ignore[arg-type]
     conclude(json, {"path": path}, [f"Saved {path}"])
+
+
+@app.command()
+def cache(
+    clear: Annotated[
+        bool, typer.Option("--clear", help="Delete features and checkpoints.")
+    ] = False,
+    json: o.Json = False,
+) -> None:
+    """Show where the cache is and how full, or clear it."""
+    use = api.cache(clear=clear)
+    conclude(json, asdict(use), [use.summary()])

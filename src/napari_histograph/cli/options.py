@@ -5,7 +5,14 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from napari_histograph.settings import DEFAULT_MPP, MethodName, PatientSource, Preset, Settings
+from napari_histograph.settings import (
+    DEFAULT_MPP,
+    MethodName,
+    PatientSource,
+    Preset,
+    Settings,
+    Stain,
+)
 
 
 def _setting(name: str, text: str, panel: str, choices: Any = None) -> Any:
@@ -24,7 +31,16 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is in the way.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings. Options win over it.")]
 
-Device = Annotated[str | None, _setting("device", "cpu, cuda, cuda:N, mps or auto.", "Machine")]
+Device = Annotated[
+    str | None,
+    _setting(
+        "device", "cpu, cuda, cuda:N, mps or auto; for many slides, cuda:all or a list.", "Machine"
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    _setting("scheduler", "The address of a dask cluster that shares these files.", "Machine"),
+]
 Precision = Annotated[
     str | None, _setting("precision", "float32, float16, bfloat16 or auto.", "Machine")
 ]
@@ -45,6 +61,9 @@ ModelMpp = Annotated[
 ]
 PatchSize = Annotated[int | None, _setting("patch_size", "In working pixels.", "Patches")]
 Overlap = Annotated[float | None, _setting("overlap", "From 0 to 0.9.", "Patches")]
+StainName = Annotated[
+    str | None, _setting("stain", "How to normalise the stain.", "Patches", Stain)
+]
 Encoder = Annotated[
     str | None,
     _setting("encoder", "resnet18, densenet121, vgg16, efficientnet_b0 or a timm name.", "Patches"),

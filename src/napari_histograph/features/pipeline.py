@@ -1,53 +1,54 @@
 """From patches to features: each pixel is decoded once and encoded once."""
 
+from collections.abc import Generator
 from contextlib import closing
 
 import numpy as np
 from torch import Tensor
 
 from napari_histograph.errors import ModelError
-from napari_histograph.features.encoder import Encoder, Features
-from napari_histograph.imaging.grid import Grid, Integers, position_keys
+from napari_histograph.features.encoder import Encoder
+from napari_histograph.features.network import encode
+from napari_histograph.imaging.grid import Integers, position_keys
 from napari_histograph.imaging.slide import Slide
 from napari_histograph.imaging.squares import read_squares, reading_order
-from napari_histograph.progress import Progress
-from napari_histograph.threads import ahead, cores
+from napari_histograph.imaging.stain import normalised
+from napari_histograph.result import PartialFeatures, Result
 
-# Feeding a GPU, more threads than this were slower.
-_MOST_READERS = 4
 _CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
 
 
 def encode_patches(
-    slide: Slide, grid: Grid, fill: int, encoder: Encoder, progress: Progress
-) -> Features:
-    """(N, D) features. Threads read ahead of the network; only a few batches exist at a time."""
+    slide: Slide, result: Result, encoder: Encoder, features: PartialFeatures
+) -> Generator[float, None, None]:
+    """Fill in the patches that `features` lacks, and yield the share done after each batch."""
+    grid, missing = result.grid, np.flatnonzero(~features.done)
     side = grid.patch_size // 2 if encoder.quarters else grid.patch_size
-    squares, patches = _squares(grid.origins, side * _CORNERS[: 4 if encoder.quarters else 1])
-    input_size = encoder.input_size or side
-    length = encoder.batch_length(input_size)
-    spans = [slice(start, start + length) for start in range(0, len(squares), length)]
+    offsets = side * _CORNERS[: 4 if encoder.quarters else 1]
+    squares, patches = _squares(grid.origins[missing], offsets)
+    slide, input_size = normalised(slide, encoder.stain), encoder.input_size or side
+    spans = encoder.batches(len(squares), input_size)
 
     def read(span: slice) -> Tensor:
         batch = encoder.empty_batch(len(squares[span]), input_size)
+        fill = result.tissue.background
         read_squares(slide, squares[span], side, grid.scale, fill, batch.numpy())
         return batch
 
-    readers = min(max(cores() // 4, 1) if encoder.device.type == "cpu" else cores(), _MOST_READERS)
-    features = np.empty((0, 0), np.float32)
-    with closing(ahead(read, spans, readers)) as batches:
-        for span, encoded in zip(spans, encoder.encode(batches), strict=True):
-            progress.report("Extracting features", span.start / len(squares))
+    arrived = np.zeros(len(grid), np.uint8)
+    with closing(encode(encoder, read, spans)) as batches:
+        for span, encoded in zip(spans, batches, strict=True):
             if not np.isfinite(encoded).all():
                 raise ModelError(
                     f"{encoder.name} overflows in {encoder.dtype}. Use the precision float32."
                 )
-            if not features.size:
-                features = np.zeros((len(grid), encoded.shape[1]), np.float32)
+            values, shares = features.table(encoded.shape[1]), encoded / len(offsets)
             for owners in patches[:, span]:
-                features[owners[owners >= 0]] += encoded[owners >= 0]
-    features /= len(patches)
-    return features
+                rows = missing[owners[owners >= 0]]
+                values[rows] += shares[owners >= 0]
+                arrived[rows] += 1
+                features.done[rows] = arrived[rows] == len(offsets)
+            yield span.stop / len(squares)
 
 
 def _squares(origins: Integers, offsets: Integers) -> tuple[Integers, Integers]:

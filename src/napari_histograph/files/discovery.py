@@ -8,10 +8,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from napari_histograph.errors import SettingsError
+from napari_histograph.files.dicom import group_series, is_dicom
 
-READABLE = (".svs", ".tif", ".tiff", ".btf", ".tf8", ".png", ".jpg", ".jpeg", ".bmp")
+VENDORS = (".ndpi", ".scn", ".mrxs", ".bif", ".dcm", ".dicom", ".kfb")
+READABLE = (
+    *(".svs", ".tif", ".tiff", ".btf", ".tf8", ".qptiff", ".zarr", *VENDORS),
+    *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".webp"),
+)
 # Found like any slide, so that each is refused by name and none drops out of a cohort unseen.
-UNSUPPORTED = (".ndpi", ".scn", ".mrxs", ".bif", ".dcm", ".qptiff", ".kfb", ".vsi", ".czi")
+UNSUPPORTED = (".vsi", ".czi", ".isyntax", ".vms", ".svslide", ".nd2", ".lif", ".jp2", ".heic")
 _EXTENSION = re.compile(
     rf"(\.ome)?({'|'.join(map(re.escape, READABLE + UNSUPPORTED))})$", re.IGNORECASE
 )
@@ -37,8 +42,67 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "@eaDir")
 
 
+def is_zarr(path: Path) -> bool:
+    return path.suffix.lower() == ".zarr" and path.is_dir()
+
+
+def is_slide_folder(path: Path) -> bool:
+    """Whether a folder is one slide: an OME-Zarr, or a DICOM series with no other slide."""
+    return is_zarr(path) or (path.is_dir() and _slides_in(path, *_listing(path)) == [path])
+
+
+def own_path(path: Path) -> Path:
+    """The one path that stands for a slide. Any file of a DICOM series means the whole series."""
+    if not (path.is_file() and is_dicom(path)):
+        return path
+    return path.parent if is_slide_folder(path.parent) else members(path)[0]
+
+
+def members(path: Path) -> list[Path]:
+    """The files that a slide is stored in."""
+    if is_zarr(path):
+        return _files_under(path)
+    if path.suffix.lower() == ".mrxs":
+        return [path, *_files_under(path.with_suffix(""))]
+    if not (path.is_dir() or is_dicom(path)):
+        return [path]
+    folder = path if path.is_dir() else path.parent
+    series = group_series(filter(is_dicom, map(folder.joinpath, _listing(folder)[1])))
+    return next((files for files in series if path == folder or path in files), [path])
+
+
+def _files_under(folder: Path) -> list[Path]:
+    """Without what a file browser leaves there. zarr's own names start with `.z`."""
+    return sorted(
+        Path(parent, name)
+        for parent, _, names in os.walk(folder)
+        for name in names
+        if name.startswith(".z") or not (is_hidden(name) or name == "Thumbs.db")
+    )
+
+
+def _listing(folder: Path) -> tuple[list[str], list[str]]:
+    _, folders, names = next(os.walk(folder), ("", [], []))
+    return _visible(folders), _visible(names)
+
+
+def _visible(names: list[str]) -> list[str]:
+    return sorted(name for name in names if not is_hidden(name))
+
+
+def _slides_in(parent: Path, folders: list[str], names: list[str]) -> list[Path]:
+    """Those directly in a folder; or the folder itself, if it is one DICOM series."""
+    paths = [parent / name for name in names]
+    dicom = set(filter(is_dicom, paths))
+    others = [path for path in paths if path not in dicom and _EXTENSION.search(path.name)]
+    series = group_series(dicom)
+    if len(series) == 1 and len(dicom) > 1 and not (others or folders):
+        return [parent]
+    return sorted([*others, *(files[0] for files in series)])
+
+
 def slides_under(folder: Path) -> Iterator[Path]:
-    """Every slide below a folder, in a fixed order. A linked folder is entered once."""
+    """Every slide in or below a folder, in a fixed order. A linked folder is entered once."""
 
     def refuse(error: OSError) -> None:
         raise SettingsError(f"{error.filename}: cannot be listed ({error.strerror}).") from error
@@ -50,17 +114,20 @@ def slides_under(folder: Path) -> Iterator[Path]:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not is_hidden(name))
-        for name in sorted(names):
-            if not is_hidden(name) and _EXTENSION.search(name):
-                yield Path(parent, name)
+        if is_zarr(Path(parent)):
+            folders.clear()
+            yield Path(parent)
+            continue
+        companions = {Path(name).stem for name in names if name.lower().endswith(".mrxs")}
+        folders[:] = [name for name in _visible(folders) if name not in companions]
+        yield from _slides_in(Path(parent), folders, _visible(names))
 
 
 def find_slides(sources: str | Path | Iterable[str | Path]) -> list[Path]:
     """The given files, and the slides below the given folders, each once."""
     found: dict[Path, None] = {}
     for source in map(Path, [sources] if isinstance(sources, str | Path) else sources):
-        paths = list(slides_under(source)) if source.is_dir() else [source]
+        paths = list(slides_under(source)) if source.is_dir() else [own_path(source.absolute())]
         if not paths:
             raise SettingsError(f"{source}: holds no slides ({', '.join(READABLE)}).")
         found |= dict.fromkeys(Path(os.path.normpath(path.absolute())) for path in paths)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 _WHOLE = 32 * 2**20
@@ -23,20 +24,28 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_LENGTH]
 
 
-def fingerprint(path: Path) -> str:
-    """An identity that follows a slide when it is renamed or copied. Large files are sampled."""
-    size = path.stat().st_size
-    if size <= _WHOLE:
+def identify(files: Sequence[Path]) -> tuple[str, str]:
+    """A slide's fingerprint and revision.
+
+    The fingerprint follows it when it is renamed or copied. Large files, and large sets of files,
+    are sampled for that. Samples could miss an edit, so the revision then adds the time.
+    """
+    statuses = [path.stat() for path in files]
+    sizes = sorted(status.st_size for status in statuses)
+    sampled = files[:: len(files) // _SAMPLES + 1]
+    parts = sorted(_content(path, len(sampled)) for path in sampled)
+    fingerprint = parts[0] if len(files) == 1 else digest(parts, sizes)
+    whole = len(sampled) == len(files) and sizes[-1] <= _WHOLE // len(files)
+    return fingerprint, digest(fingerprint, None if whole else max(s.st_mtime_ns for s in statuses))
+
+
+def _content(path: Path, sharers: int) -> str:
+    size, count = path.stat().st_size, max(_SAMPLES // sharers, 2)
+    if size <= _WHOLE // sharers:
         return checksum(path)
     samples = []
     with path.open("rb") as file:
-        for number in range(_SAMPLES):
-            file.seek((size - _SAMPLE_BYTES) * number // (_SAMPLES - 1))
+        for number in range(count):
+            file.seek((size - _SAMPLE_BYTES) * number // (count - 1))
             samples.append(file.read(_SAMPLE_BYTES))
     return digest(size, *samples)
-
-
-def revision(path: Path) -> str:
-    """An identity that changes with any edit: samples could miss one, so the time is added."""
-    status = path.stat()
-    return digest(fingerprint(path), status.st_mtime_ns if status.st_size > _WHOLE else None)

@@ -2,11 +2,21 @@
 
 from pathlib import Path
 
+from tifffile import TiffFile
+
 from napari_histograph.errors import SlideError
-from napari_histograph.files.discovery import UNSUPPORTED
+from napari_histograph.files.dicom import is_dicom
+from napari_histograph.files.discovery import (
+    UNSUPPORTED,
+    VENDORS,
+    is_slide_folder,
+    is_zarr,
+    own_path,
+)
 from napari_histograph.imaging.photograph import Photograph
 from napari_histograph.imaging.slide import Slide, damaged
 from napari_histograph.imaging.tiff import TiffSlide
+from napari_histograph.imaging.vendor import VendorSlide
 
 _TIFF_MARKS = (b"II", b"MM")
 
@@ -14,16 +24,8 @@ _TIFF_MARKS = (b"II", b"MM")
 def open_slide(path: str | Path, slide_mpp: float | None = None) -> Slide:
     """Read a file's header. `slide_mpp` is its pixel size if the file itself gives none."""
     path = Path(path)
-    if not path.is_file():
-        raise SlideError(path, "is a folder, not a slide." if path.is_dir() else "does not exist.")
-    if path.suffix.lower() in UNSUPPORTED:
-        raise SlideError(
-            path, f"{path.suffix} files are not supported. Export it as OME-TIFF or SVS."
-        )
     try:
-        with path.open("rb") as file:
-            is_tiff = file.read(2) in _TIFF_MARKS
-        slide = TiffSlide(path) if is_tiff else Photograph(path)
+        slide = _open(path)
     except SlideError:
         raise
     except PermissionError as error:
@@ -32,3 +34,24 @@ def open_slide(path: str | Path, slide_mpp: float | None = None) -> Slide:
         raise damaged(path, error) from error
     slide.mpp = slide.mpp or slide_mpp
     return slide
+
+
+def _open(path: Path) -> Slide:
+    suffix = path.suffix.lower()
+    if not (path.is_file() or is_slide_folder(path)):
+        raise SlideError(path, "is a folder, not a slide." if path.is_dir() else "does not exist.")
+    if suffix in UNSUPPORTED:
+        raise SlideError(path, f"{suffix} files are not supported. Export it as OME-TIFF or SVS.")
+    if is_zarr(path):
+        from napari_histograph.imaging.ome_zarr import ZarrSlide
+
+        return ZarrSlide(path)
+    if path.is_dir() or suffix in VENDORS or is_dicom(path):
+        return VendorSlide(own_path(path))
+    with path.open("rb") as file:
+        if file.read(2) not in _TIFF_MARKS:
+            return Photograph(path)
+    with TiffFile(path) as tiff:
+        if not (tiff.is_philips or tiff.is_bif or tiff.is_scn or tiff.is_ndpi):
+            return TiffSlide(path, tiff)
+    return VendorSlide(path)

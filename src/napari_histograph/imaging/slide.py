@@ -8,15 +8,17 @@ from typing import Self
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from napari_histograph.errors import SlideError
-from napari_histograph.files.identity import fingerprint
+from napari_histograph.files.discovery import members
+from napari_histograph.files.identity import identify
 from napari_histograph.settings import MAX_MPP, MIN_MPP
 from napari_histograph.threads import ahead, cores
 
 Pixels = NDArray[np.uint8]
 GLASS = 255
+MAX_PIXELS_WITHOUT_PYRAMID = 10**9
 # Scanners round level sizes, so a level of nominal factor 4 is 4.0003. It still serves for 4.
 _LEVEL_SLACK = 1.02
 _BAND_PIXELS = 2**22
@@ -29,7 +31,14 @@ class Level:
 
 
 class SlideInfo(BaseModel, frozen=True):
-    """A slide's header, and a fingerprint that follows its content."""
+    """A slide's header.
+
+    Attributes:
+        fingerprint: follows its content, wherever it is copied.
+        corner: x and y of the scanned area, from which QuPath counts.
+        revision: changes with any edit. It is not stored.
+        scanner: as exact as the file says. It may hold a serial number, so it is not stored.
+    """
 
     path: Path
     width: int
@@ -38,6 +47,9 @@ class SlideInfo(BaseModel, frozen=True):
     mpp: float | None
     scanned: bool
     fingerprint: str
+    corner: tuple[int, int] = (0, 0)
+    revision: str = Field("", exclude=True)
+    scanner: str = Field("", exclude=True)
 
     def summary(self) -> str:
         size = f"{self.mpp:.4g} µm per pixel" if self.mpp else "pixel size unknown"
@@ -53,7 +65,16 @@ class Slide(ABC):
         scanned: a whole slide from a scanner, as against a photograph.
     """
 
-    def __init__(self, path: Path, levels: list[Level], mpp: float | None, scanned: bool) -> None:
+    corner = (0, 0)
+
+    def __init__(
+        self, path: Path, levels: list[Level], mpp: float | None, scanned: bool, scanner: str
+    ) -> None:
+        if not min(min(level.width, level.height) for level in levels) > 0:
+            raise damaged(path, "it has no pixels")
+        if levels[-1].width * levels[-1].height > MAX_PIXELS_WITHOUT_PYRAMID:
+            raise SlideError(path, "has over a gigapixel and no pyramid. Save it with a pyramid.")
+        self.scanner = scanner
         self.path = path
         self.levels = levels
         self.mpp = mpp
@@ -69,6 +90,10 @@ class Slide(ABC):
         """Let go of the file and of decoded pixels. A later read opens it again."""
 
     def info(self) -> SlideInfo:
+        try:
+            fingerprint, revision = identify(members(self.path))
+        except OSError as error:
+            raise damaged(self.path, error) from error
         return SlideInfo(
             path=self.path.absolute(),
             width=self.width,
@@ -76,7 +101,10 @@ class Slide(ABC):
             levels=len(self.levels),
             mpp=self.mpp,
             scanned=self.scanned,
-            fingerprint=fingerprint(self.path),
+            fingerprint=fingerprint,
+            corner=self.corner,
+            revision=revision,
+            scanner=self.scanner,
         )
 
     def __enter__(self) -> Self:
@@ -130,6 +158,8 @@ class Slide(ABC):
             return resize(region, size.width, last - first)
 
         bands = range(0, size.height, band)
+        if len(bands) == 1:
+            return draw(0)
         return np.concatenate(list(ahead(draw, bands, min(cores(), 8))))
 
     def overview(self, downsample: float) -> Pixels:

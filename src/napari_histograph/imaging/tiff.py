@@ -1,10 +1,9 @@
-"""TIFF, SVS and OME-TIFF, decoded a tile or a strip at a time.
+"""TIFF, SVS, OME-TIFF and QPTIFF, decoded a tile or a strip at a time.
 
 Tiles go straight from the file to the codec: through zarr or dask each costs 2 to 6 times more.
 """
 
-from collections.abc import Callable
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 from threading import Lock
 from typing import Any, BinaryIO
@@ -14,13 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPageSeries
 
-from napari_histograph.errors import SlideError
 from napari_histograph.imaging import tiff_layout
 from napari_histograph.imaging.pixels import to_bytes, to_rgb, white_level
-from napari_histograph.imaging.slide import GLASS, Level, Pixels, Slide, damaged
+from napari_histograph.imaging.slide import Level, Pixels, damaged
+from napari_histograph.imaging.tiled import TiledSlide
 
-MAX_PIXELS_WITHOUT_PYRAMID = 10**9
-_CACHE_BYTES = 96 * 2**20
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _J2K_CHROMA_STEP = 46  # Where a JPEG 2000 codestream gives its second component's subsampling.
 # The Orientation tag's values, as (transpose, then flip rows, then flip columns).
@@ -82,32 +79,31 @@ class _Tiles:
         return to_rgb(values, self.alpha)
 
 
-class TiffSlide(Slide):
-    def __init__(self, path: Path) -> None:
-        with TiffFile(path) as tiff:
-            series = tiff_layout.pyramid(path, tiff)
-            self._tiles = [_Tiles(level) for level in series]
-            mpp = tiff_layout.pixel_size(path, tiff, series[0])
-            scanned = len(series) > 1 or tiff.is_svs
-            orientation = series[0].keyframe.tags.valueof("Orientation", 1)
-            if max((t.offsets + t.lengths).max() for t in self._tiles) > tiff.filehandle.size:
-                raise damaged(path, "the file is cut short")
+class TiffSlide(TiledSlide):
+    def __init__(self, path: Path, tiff: TiffFile) -> None:
+        series = tiff_layout.pyramid(path, tiff)
+        self._tiles = [_Tiles(level) for level in series]
+        if max((t.offsets + t.lengths).max() for t in self._tiles) > tiff.filehandle.size:
+            raise damaged(path, "the file is cut short")
+        orientation = series[0].keyframe.tags.valueof("Orientation", 1)
         self._turn = _ORIENTATIONS.get(orientation, (False, False, False))
         sizes = [tiles.size for tiles in self._tiles]
-        if sizes[-1].width * sizes[-1].height > MAX_PIXELS_WITHOUT_PYRAMID:
-            raise SlideError(path, "has over a gigapixel and no pyramid. Save it with a pyramid.")
-        levels = [Level(size.height, size.width) if self._turn[0] else size for size in sizes]
-        super().__init__(path, levels, mpp, scanned)
+        super().__init__(
+            path,
+            [Level(size.height, size.width) if self._turn[0] else size for size in sizes],
+            tiff_layout.pixel_size(path, tiff, series[0]),
+            scanned=len(series) > 1 or tiff.is_svs or tiff.is_qpi,
+            scanner=tiff_layout.scanner(tiff, series[0]),
+        )
         self._file: BinaryIO | None = None
         self._lock = Lock()
-        self._caches: dict[int, Callable[[int], Pixels | None]] = {}
 
     def close(self) -> None:
+        super().close()
         with self._lock:
             if self._file:
                 self._file.close()
             self._file = None
-            self._caches = {}
 
     def _fill(self, level: int, x: int, y: int, out: Pixels) -> None:
         transpose, flip_rows, flip_columns = self._turn
@@ -117,34 +113,14 @@ class TiffSlide(Slide):
             y, out = self.levels[level].height - y - out.shape[0], out[::-1]
         if transpose:
             x, y, out = y, x, out.swapaxes(0, 1)
-        tiles, tile_at = self._tiles[level], self._cache(level)
-        for top in range(y - y % tiles.height, y + out.shape[0], tiles.height):
-            for left in range(x - x % tiles.width, x + out.shape[1], tiles.width):
-                tile = tile_at(top // tiles.height * tiles.across + left // tiles.width)
-                part = out[
-                    max(top - y, 0) : top + tiles.height - y,
-                    max(left - x, 0) : left + tiles.width - x,
-                ]
-                row, column = max(y - top, 0), max(x - left, 0)
-                part[:] = (
-                    GLASS  # A sparse scan leaves out the tiles that held no tissue.
-                    if tile is None
-                    else tile[row : row + part.shape[0], column : column + part.shape[1]]
-                )
+        super()._fill(level, x, y, out)
 
-    def _cache(self, level: int) -> Callable[[int], Pixels | None]:
-        """Decoded tiles are kept a while, since neighbouring regions share them."""
-        with self._lock:
-            if level not in self._caches:
-                tiles = self._tiles[level]
-                # Every region of an image in strips needs them whole, so a band of them is kept.
-                least = 1 if tiles.page.is_tiled else -(-4096 // tiles.height)
-                capacity = max(_CACHE_BYTES // (3 * tiles.width * tiles.height), least)
-                self._caches[level] = lru_cache(capacity)(partial(self._tile, tiles))
-            return self._caches[level]
+    def _tile_size(self, level: int) -> Level:
+        return Level(self._tiles[level].width, self._tiles[level].height)
 
-    def _tile(self, tiles: _Tiles, index: int) -> Pixels | None:
-        samples = self._samples(tiles, index)
+    def _tile(self, level: int, row: int, column: int) -> Pixels | None:
+        tiles = self._tiles[level]
+        samples = self._samples(tiles, row * tiles.across + column)
         return None if samples is None else tiles.rgb(samples, self._white)
 
     def _samples(self, tiles: _Tiles, index: int) -> NDArray[Any] | None:

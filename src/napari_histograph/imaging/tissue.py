@@ -3,21 +3,22 @@
 Otsu always finds two classes: noise on a blank slide, or nuclei against stroma in a photograph
 that is all tissue. So stain is measured against the slide's own background, and the threshold may
 be neither so low that it splits the background nor so high that it splits the tissue. Faded
-tissue has next to no colour, and is kept for its texture.
+tissue has next to no colour, and is kept for its texture. Fat is kept for its mesh of membranes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_histograph.imaging.ink import find_ink
 from napari_histograph.imaging.slide import GLASS, Pixels, Slide
-from napari_histograph.settings import Background
+from napari_histograph.settings import DEFAULT_MPP, Background
 
 Mask = NDArray[np.bool_]
 
-_FINEST_DOWNSAMPLE, _LONGEST_SIDE = 8, 3072
+_FINEST_MPP, _LONGEST_SIDE = 4, 3072
 # Grey levels, of 255.
 _STAIN_LIMITS = (9, 16)
 _GREY_LIMITS = (20, 40)
@@ -28,15 +29,23 @@ _SMOOTH, _GLASS_TINT = 6, 24
 _SOME = 0.02
 # Pixels of the mask.
 _SPECK, _HOLE = 12, 200
+# Micrometres across, and grey levels by which a membrane stands out.
+_FAT_CELL, _MEMBRANE = 130, 4
 
 
 @dataclass(frozen=True, eq=False)
 class Tissue:
-    """A mask that spans the whole slide, and whether the background is dark, as in SRS."""
+    """A mask that spans the whole slide.
+
+    Attributes:
+        dark: the background is dark, as in SRS.
+        glass: the colour of a bright background; white if none is in view.
+    """
 
     mask: Mask
     dark: bool = False
     repainted: bool = False
+    glass: NDArray[np.float64] = field(default_factory=lambda: np.full(3, float(GLASS)))
 
     @property
     def background(self) -> int:
@@ -45,11 +54,10 @@ class Tissue:
 
 
 def find_tissue(slide: Slide, background: Background = "auto") -> Tissue:
-    longest = max(slide.width, slide.height)
-    return segment(slide.overview(max(_FINEST_DOWNSAMPLE, longest / _LONGEST_SIDE)), background)
-
-
-def segment(picture: Pixels, background: Background = "auto") -> Tissue:
+    # A size in micrometres, so that two scans of one section get one mask.
+    mpp = slide.mpp or DEFAULT_MPP
+    downsample = max(_FINEST_MPP / mpp, max(slide.width, slide.height) / _LONGEST_SIDE, 1)
+    picture = slide.overview(downsample)
     high, low = _extremes(picture)
     contrast = cv2.morphologyEx(low, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     smooth = cv2.medianBlur(contrast, 5) <= _SMOOTH
@@ -61,12 +69,15 @@ def segment(picture: Pixels, background: Background = "auto") -> Tissue:
     )
     if dark:
         floor = min(np.percentile(high[::2, ::2], 1), _DARK)
-        found = _otsu(cv2.subtract(high, float(floor)), _SIGNAL_LIMITS)
-    else:
-        # Erosion takes away lone edges, such as a coverslip's or a black border's.
-        textured, lit = _eroded(~smooth), _eroded(high > _BLACK)
-        found = (_stained(_white_balanced(picture, glass, low)) | textured) & lit
-    return Tissue(_tidy(found), bool(dark))
+        return Tissue(_tidy(_otsu(cv2.subtract(high, float(floor)), _SIGNAL_LIMITS)), dark=True)
+    colour = _glass_colour(picture, glass, low)
+    picture = cv2.transform(picture, np.diag(GLASS / colour))
+    stain, limits = _stain(picture)
+    # Erosion takes away lone edges, such as a coverslip's or a black border's.
+    marked = _otsu(stain, limits) | _eroded(~smooth)
+    usable = _eroded(high > _BLACK) & ~find_ink(slide, picture, marked | (high <= _DIM_GLASS))
+    fat = _mesh(stain, usable, _FAT_CELL / (mpp * downsample))
+    return Tissue(_tidy((marked | fat) & usable), glass=colour)
 
 
 def _eroded(mask: Mask) -> Mask:
@@ -78,27 +89,35 @@ def _extremes(picture: Pixels) -> tuple[Pixels, Pixels]:
     return np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
 
 
-def _white_balanced(picture: Pixels, glass: Mask, low: Pixels) -> Pixels:
-    """Make the glass white, if any is in view: lamps and scanners tint it."""
-    if glass.mean() < _SOME:
-        return picture
+def _glass_colour(picture: Pixels, glass: Mask, low: Pixels) -> NDArray[np.float64]:
+    """Lamps and scanners tint it."""
     step = max(int(np.sqrt(glass.size / 2**18)), 1)
     colours, glass, low = picture[::step, ::step], glass[::step, ::step], low[::step, ::step]
     # White padding and missing tiles are brighter than the real glass, and say nothing of it.
     real = glass & (low < 255)
     if real.mean() < _SOME:
-        return picture
+        return np.full(3, float(GLASS))
     brighter = real & (low >= np.percentile(low[real], 60))
-    return cv2.transform(picture, np.diag(255 / np.median(colours[brighter], axis=0)))
+    return np.median(colours[brighter], axis=0)
 
 
-def _stained(picture: Pixels) -> Mask:
+def _stain(picture: Pixels) -> tuple[Pixels, tuple[int, int]]:
     """Stain is colour: shadows, dust and the coverslip's edge are grey. A grey image has none."""
     high, low = _extremes(picture)
     if (high - low).max() <= 2:
-        return _otsu(255 - low, _GREY_LIMITS)
+        return 255 - low, _GREY_LIMITS
     # Near black, a grey level or two of noise would be full saturation.
-    return _otsu(cv2.divide(high - low, np.maximum(high, _DIM_GLASS), scale=255), _STAIN_LIMITS)
+    return cv2.divide(high - low, np.maximum(high, _DIM_GLASS), scale=255), _STAIN_LIMITS
+
+
+def _mesh(stain: Pixels, usable: Mask, cell: float) -> Mask:
+    """Where thin, stained lines lie no further apart than a fat cell of `cell` pixels is wide."""
+    ridges = cv2.morphologyEx(stain, cv2.MORPH_TOPHAT, np.ones((5, 5), np.uint8))
+    noise = np.median(ridges[::4, ::4])
+    lines = _without_small((ridges > _MEMBRANE + 2 * noise) & usable, int(3 * cell) + _SPECK, 8)
+    kernel = np.ones((int(cell) // 2 * 2 + 3,) * 2, np.uint8)
+    closed = cv2.morphologyEx(lines.view(np.uint8), cv2.MORPH_CLOSE, kernel, borderValue=0)
+    return cv2.morphologyEx(closed, cv2.MORPH_OPEN, kernel).view(bool)
 
 
 def _otsu(signal: Pixels, limits: tuple[int, int]) -> Mask:
@@ -108,14 +127,14 @@ def _otsu(signal: Pixels, limits: tuple[int, int]) -> Mask:
 
 
 def _tidy(mask: Mask) -> Mask:
-    """Fill holes the size of fat cells and gland lumens, and drop specks."""
+    """Fill holes the size of gland lumens, and drop specks."""
     if not mask.any():
         return mask
     return _without_small(~_without_small(~mask, _HOLE), _SPECK)
 
 
-def _without_small(mask: Mask, area: int) -> Mask:
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
+def _without_small(mask: Mask, area: int, sides: int = 4) -> Mask:
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=sides)
     keep = stats[:, cv2.CC_STAT_AREA] >= min(area, mask.size // 4)
     keep[0] = False
     return keep[labels]

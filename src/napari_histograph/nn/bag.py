@@ -55,7 +55,7 @@ class BagNetwork(nn.Module, ABC):
 
     def standardise(self, features: Tensor) -> Tensor:
         """By the training set's statistics."""
-        return (features - self.mean) / self.deviation
+        return (features - self.mean).div_(self.deviation)
 
     @abstractmethod
     def pool(self, features: Tensor, adjacency: Adjacency) -> Pooling:

@@ -1,75 +1,88 @@
-"""Features that were already computed, kept by slide and patch position.
+"""The folder for work that can be done again: where it is, how large it may grow, and clearing it.
 
-A patch's features do not depend on the mask or on its neighbours. So one entry serves any mask and
-any overlap, and a repainted slide pays only for its new patches.
+It may be a folder of the user's, so only files that are named as ours are ever deleted.
 """
 
 import os
-from collections.abc import Callable
-from dataclasses import replace
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from platformdirs import user_cache_path
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 
-from napari_histograph.errors import StorageError
-from napari_histograph.files.atomic import whole_file
-from napari_histograph.files.identity import digest, revision
-from napari_histograph.imaging.grid import Grid, position_keys
-from napari_histograph.result import Provenance, Result
+from napari_histograph.errors import SettingsError
+from napari_histograph.files.atomic import sweep
 
-# Raise this whenever reading, resampling or encoding gives other numbers for the same settings.
-_VERSION = 1
+FEATURES, CHECKPOINTS = "features", "checkpoints"
+_DEFAULT_GIGABYTES = 20
+_OURS = re.compile(r"[0-9a-f]{32}(\.safetensors|\.pt)?")
+# Measuring the cache takes a while, so it is done when this share of the limit has been written.
+_SLACK = 0.02
+_unmeasured: dict[Path, float] = {}
+
+
+@dataclass(frozen=True)
+class CacheUse:
+    """Sizes are in bytes."""
+
+    folder: Path
+    size: int
+    limit: int
+
+    def summary(self) -> str:
+        return f"{self.folder}: {self.size / 1e9:.2f} of {self.limit / 1e9:g} GB"
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("HISTOGRAPH_CACHE") or user_cache_path("histograph")).expanduser()
 
 
-def _entry_key(result: Result, provenance: Provenance) -> str:
-    grid = result.grid
-    patch = grid.patch_size, grid.scale, result.tissue.background
-    return digest(_VERSION, revision(result.slide.path), patch, provenance.model_dump())
+def size_limit() -> int:
+    typed = os.environ.get("HISTOGRAPH_CACHE_GB") or _DEFAULT_GIGABYTES
+    with suppress(ValueError, OverflowError):
+        if float(typed) >= 0:
+            return int(float(typed) * 1e9)
+    raise SettingsError(f"HISTOGRAPH_CACHE_GB = {typed!r}: give a number of gigabytes, such as 50.")
 
 
-def features_key(result: Result, provenance: Provenance) -> str:
-    """Identifies the features of exactly these patches of this slide."""
-    return digest(_entry_key(result, provenance), result.slide.mpp, result.grid.origins.tobytes())
+def cache(*, clear: bool = False) -> CacheUse:
+    """How full the cache is. `clear` first deletes its features and training checkpoints."""
+    return CacheUse(cache_folder(), _shrink(0 if clear else float("inf")), size_limit())
 
 
-def cached_features(
-    result: Result, provenance: Provenance, compute: Callable[[Grid], NDArray[np.float32]]
-) -> NDArray[np.float32]:
-    """The features of `result.grid`. `compute` is given only the patches that the cache lacks."""
-    path = cache_folder() / "features" / f"{_entry_key(result, provenance)}.safetensors"
-    wanted = position_keys(result.grid.origins)
-    try:
-        entry = load_file(path)
-    except (OSError, SafetensorError):  # Absent or damaged: either way, compute it.
-        entry = {"keys": wanted[:0]}
-    missing = ~np.isin(wanted, entry["keys"])
-    if missing.any():
-        new = compute(replace(result.grid, origins=result.grid.origins[missing]))
-        entry = {
-            "keys": np.concatenate([entry["keys"], wanted[missing]]),
-            "features": np.concatenate([entry["features"], new]) if "features" in entry else new,
-        }
-        _save(entry, path)
-    if np.array_equal(entry["keys"], wanted):
-        return entry["features"]
-    order = np.argsort(entry["keys"])
-    return entry["features"][order[np.searchsorted(entry["keys"], wanted, sorter=order)]]
+def note_written(size: int) -> None:
+    """Keep to the limit, by deleting what was used longest ago."""
+    folder, limit = cache_folder(), size_limit()
+    _unmeasured[folder] = _unmeasured.get(folder, float("inf")) + size
+    if _unmeasured[folder] >= _SLACK * limit:
+        _unmeasured[folder] = 0
+        _shrink((1 - _SLACK) * limit)
 
 
-def _save(arrays: dict[str, NDArray[Any]], path: Path) -> None:
-    with whole_file(path) as temporary:
-        try:
-            save_file(arrays, temporary)
-        except SafetensorError as error:  # It reports a full disk as its own error.
-            raise StorageError(
-                f"{path}: cannot be written ({error}). Free some space, or set HISTOGRAPH_CACHE."
-            ) from error
+def _shrink(limit: float) -> int:
+    """Returns the size that is left."""
+    for folder in ("", FEATURES, CHECKPOINTS):
+        sweep(cache_folder() / folder)
+    files = sorted(_files())
+    total = sum(size for _, size, _ in files)
+    for _, size, path in files:
+        if total <= limit:
+            break
+        with suppress(OSError):  # Another run may be reading it, or may have deleted it.
+            path.unlink()
+            total -= size
+            if path.parent.parent.name == FEATURES:
+                path.parent.rmdir()
+    return total
+
+
+def _files() -> Iterator[tuple[float, int, Path]]:
+    """Each with the time of its last use, and its size."""
+    for pattern in (f"{FEATURES}/*/*", f"{CHECKPOINTS}/*"):
+        for path in cache_folder().glob(pattern):
+            if all(map(_OURS.fullmatch, path.parts[-pattern.count("*") :])):
+                with suppress(OSError):
+                    status = path.stat()
+                    yield status.st_mtime, status.st_size, path

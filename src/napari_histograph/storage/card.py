@@ -1,8 +1,9 @@
 """A model's description, which can be read without torch. It names no slide and no patient."""
 
 from pathlib import Path
+from typing import Annotated, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, model_validator
 
 from napari_histograph.errors import ModelError
 from napari_histograph.files.identity import digest
@@ -13,20 +14,22 @@ from napari_histograph.settings import Recipe
 from napari_histograph.storage.manifest import Manifest, read_manifest
 
 CARD = "model.json"
+_Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Side = Annotated[float, Field(ge=1, le=2**16)]
 
 
 class GraphFacts(BaseModel, frozen=True):
     """`evidence_scale` is, for each class, the evidence that is drawn at full strength."""
 
     features: Provenance
-    feature_count: int
-    evidence_scale: tuple[float, ...]
+    feature_count: int = Field(ge=1, le=2**16)
+    evidence_scale: tuple[_Positive, ...]
 
 
 class TileFacts(BaseModel, frozen=True):
     """A field's long and short side in working pixels, and the class for "nothing found"."""
 
-    field: tuple[float, float]
+    field: tuple[_Side, _Side]
     normal_class: str | None
 
 
@@ -40,7 +43,7 @@ class ModelCard(Manifest, frozen=True):
 
     format_version: int = 1
     histograph_version: str
-    classes: tuple[str, ...]
+    classes: tuple[str, ...] = Field(min_length=2)
     settings: Recipe
     facts: GraphFacts | TileFacts
     training_slides: int
@@ -48,6 +51,16 @@ class ModelCard(Manifest, frozen=True):
     caveats: tuple[str, ...]
     best_epoch: int
     history: tuple[Epoch, ...]
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        if isinstance(facts := self.facts, GraphFacts):
+            agrees = not self.settings.votes and len(facts.evidence_scale) == len(self.classes)
+        else:
+            agrees = self.settings.votes and facts.normal_class in (None, *self.classes)
+        if not agrees or len(set(self.classes)) < len(self.classes):
+            raise ValueError("its classes, method and facts disagree")
+        return self
 
     @property
     def identity(self) -> str:

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import nn
 
 from napari_histograph.errors import ModelError, OccupiedError, StorageError
-from napari_histograph.files.atomic import require_writable, whole_folder
+from napari_histograph.files.atomic import require_writable, settle, whole_folder
 from napari_histograph.storage.card import CARD, ModelCard
 from napari_histograph.storage.manifest import verify, write_manifest
 
@@ -16,9 +17,10 @@ _WEIGHTS = "weights.safetensors"
 def require_room(folder: Path, overwrite: bool) -> None:
     if folder.is_file():
         raise StorageError(f"{folder}: is a file. A model is a folder: choose another name.")
+    require_writable(folder)
+    settle(folder)
     if not overwrite and any((folder / name).exists() for name in (CARD, _WEIGHTS)):
         raise OccupiedError(folder, "already holds a model")
-    require_writable(folder)
 
 
 def save_model(card: ModelCard, network: nn.Module, folder: Path) -> ModelCard:
@@ -28,9 +30,13 @@ def save_model(card: ModelCard, network: nn.Module, folder: Path) -> ModelCard:
         return write_manifest(card, staged / CARD, staged / _WEIGHTS)
 
 
-def load_weights(network: nn.Module, folder: Path, card: ModelCard) -> None:
+def verify_weights(folder: Path, card: ModelCard) -> None:
     verify(card, folder / _WEIGHTS, ModelError)
+
+
+def load_weights(network: nn.Module, folder: Path, card: ModelCard) -> None:
+    verify_weights(folder, card)
     try:
         network.load_state_dict(load((folder / _WEIGHTS).read_bytes()))
-    except RuntimeError as error:
+    except (RuntimeError, SafetensorError, KeyError) as error:
         raise ModelError(f"{folder}: its weights do not fit the settings in {CARD}.") from error

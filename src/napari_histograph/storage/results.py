@@ -1,20 +1,24 @@
 """One slide's result as a folder, from which its layers come back with nothing computed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 
 from napari_histograph.errors import OccupiedError, StorageError
-from napari_histograph.files.atomic import whole_folder
+from napari_histograph.files.atomic import scratch, whole_folder
+from napari_histograph.files.identity import digest
+from napari_histograph.files.tables import write_table
 from napari_histograph.imaging.grid import Grid
 from napari_histograph.imaging.quadtree import Tiling
 from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.imaging.tissue import Tissue
-from napari_histograph.result import Call, Explanation, Graph, Result, Votes
+from napari_histograph.result import Call, Explanation, Graph, Region, Result, Votes
+from napari_histograph.storage.cache import cache_folder
 from napari_histograph.storage.manifest import Manifest, read_manifest, verify, write_manifest
 from napari_histograph.storage.tables import (
     PATCHES,
@@ -24,7 +28,6 @@ from napari_histograph.storage.tables import (
     predictions_header,
     read_predictions,
     write_parts,
-    write_predictions,
 )
 
 RECORD = "result.json"
@@ -43,6 +46,7 @@ class Record(Manifest, frozen=True):
     format_version: int = 1
     slide: SlideInfo
     call: Call
+    region: Region | None = None
 
 
 def save_result(result: Result, folder: Path) -> None:
@@ -52,7 +56,7 @@ def save_result(result: Result, folder: Path) -> None:
         if getattr(result, part) is not None
         for name, value in _fields(getattr(result, part))
     }
-    record = Record(slide=result.slide, call=result.require_call())
+    record = Record(slide=result.slide, call=result.require_call(), region=result.region)
     with whole_folder(folder) as staged:
         np.savez_compressed(staged / _ARRAYS, **arrays)
         write_parts(result, staged / _table(record.call))
@@ -101,12 +105,12 @@ def load_result(folder: str | Path) -> Result:
             part, name = key.split(".")
             saved.setdefault(part, {})[name] = value if value.ndim else value.item()
     parts = {part: _PARTS[part](**values) for part, values in saved.items()}
-    return Result(slide=record.slide, call=record.call, **parts)
+    return Result(slide=record.slide, call=record.call, region=record.region, **parts)
 
 
 def _records(folder: Path) -> dict[str, Record]:
     records = {}
-    for path in folder.glob(f"*/{RECORD}"):
+    for path in folder.glob(f"[!.]*/{RECORD}"):
         with suppress(StorageError):
             records[path.parent.name] = read_record(path.parent)
     return records
@@ -124,14 +128,30 @@ def require_own_folder(folder: Path, model: str, classes: Sequence[str]) -> None
 
 
 def update_predictions(
-    folder: Path, model: str, classes: Sequence[str], new: Collection[str], failed: Collection[Path]
+    folder: Path,
+    model: str,
+    classes: Sequence[str],
+    new: Collection[str],
+    failed: Mapping[Path, str],
 ) -> None:
-    """Add the `new` results to those that the table lists, and take out the slides that failed."""
-    listed = {row[0] for row in read_predictions(folder / PREDICTIONS)[1:]} | set(new)
-    calls = {
-        name: record.call
-        for name, record in _records(folder).items()
-        if name in listed and record.call.model == model
-        if name in new or record.slide.path not in failed
-    }
-    write_predictions(calls, classes, folder / PREDICTIONS)
+    """Add the `new` results to those that the table lists, and take out the slides that failed.
+
+    A row with no result folder stays as it is: the user added it, or has cleared the folder away.
+    """
+    # Two runs may share the folder. The lock is kept in the cache, so that none is left beside it.
+    lock = cache_folder() / "locks" / digest(str(folder.resolve()))
+    with scratch(lock.parent), FileLock(lock):
+        header, *old = read_predictions(folder / PREDICTIONS) or [[]]
+        records, listed = _records(folder), {row[0] for row in old} | set(new)
+        rows = [
+            prediction_row(name, record.call)
+            for name, record in records.items()
+            if name in listed and record.call.model == model
+            if name in new or record.slide.path not in failed
+        ]
+        if header == predictions_header(classes) and all(
+            record.call.model == model for record in records.values()
+        ):
+            known = {*records, *failed.values()}
+            rows += [row for row in old if row[0] not in known]
+        write_table(folder / PREDICTIONS, predictions_header(classes), sorted(rows))

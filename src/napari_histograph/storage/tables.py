@@ -1,7 +1,7 @@
 """The CSV files of a prediction."""
 
 import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -51,8 +51,3 @@ def read_predictions(path: Path) -> list[list[str]]:
         return []
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         return [list(map(unprotect, row)) for row in csv.reader(file) if row]
-
-
-def write_predictions(calls: Mapping[str, Call], classes: Sequence[str], path: Path) -> None:
-    rows = (prediction_row(name, call) for name, call in sorted(calls.items()))
-    write_table(path, predictions_header(classes), rows)

@@ -58,6 +58,10 @@ class Inspection:
     headers: Mapping[Path, SlideInfo]
     settings: Settings
 
+    def slides(self) -> dict[Path, float | None]:
+        """Each with its pixel size, which may have come from the user."""
+        return {case.slide: self.headers[case.slide].mpp for case in self.cohort.cases}
+
     def without(self, failures: list[SlideError]) -> "Inspection":
         failed = {failure.path for failure in failures}
         cases = [case for case in self.cohort.cases if case.slide not in failed]
@@ -125,10 +129,9 @@ def check(
     progress = progress or Progress()
     found = inspect(Path(cohort), slides, resolve(Settings, **options), progress)
     if not any(found.obstacles()):
-        paths = [case.slide for case in found.cohort.cases]
         found = found.without(
             Surveyor(found.settings).each(
-                paths, found.settings.slide_mpp, lambda *_: None, "Finding tissue", progress
+                found.slides(), lambda *_: None, "Finding tissue", progress
             )
         )
     usable = found.cohort

@@ -120,7 +120,7 @@ def export_all(result: Result, folder: Path, view: Pixels, overwrite: bool = Fal
         if holds_result(place) or any(path.exists() for path in (picture, *files.values())):
             raise OccupiedError(place, "already holds a result")
     save_result(result, place)
-    update_predictions(folder, call.model, call.classes, [name], ())
+    update_predictions(folder, call.model, call.classes, [name], {})
     write_png(Image.fromarray(view), picture)
     for format, path in files.items():
         export(result, format, path, overwrite=True)

@@ -1,8 +1,10 @@
 """Patch features, for one slide or for many."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +22,11 @@ from napari_histograph.imaging.tissue import Tissue
 from napari_histograph.methods.graph import build_graph
 from napari_histograph.methods.pooling import network_device
 from napari_histograph.progress import Progress
-from napari_histograph.result import FeatureSet, Result
+from napari_histograph.result import FeatureSet, PartialFeatures, Result
 from napari_histograph.settings import ExtractSettings, GraphSettings, Settings, resolve
-from napari_histograph.storage.cache import cached_features, features_key
+from napari_histograph.storage.feature_cache import Entry, features_key
+from napari_histograph.workflows.preview import Preview
+from napari_histograph.workflows.spread import Batch, spread
 from napari_histograph.workflows.survey import Surveyor, require_patches
 
 
@@ -36,6 +40,25 @@ class Extracted:
     failures: list[SlideError]
 
 
+class _Extraction:
+    """Writes one slide's file, and returns its number of patches."""
+
+    def __init__(self, folder: Path, overwrite: bool, settings: ExtractSettings) -> None:
+        self._folder, self._overwrite = folder, overwrite
+        self._encoder = make_encoder(settings, settings)
+        self.surveyor = Surveyor(settings, any_scale=True)
+
+    def __call__(self, name: str, slide: Slide, result: Result, progress: Progress) -> int:
+        path, key = self._folder / f"{name}.h5", features_key(result, self._encoder.provenance)
+        if saved_key(path) != key:
+            if path.exists() and not self._overwrite:
+                raise SlideError(
+                    slide.path, f"{path} holds other features. Use another folder, or --overwrite."
+                )
+            write_features(with_features(slide, result, self._encoder, progress), path, key)
+        return len(result.grid)
+
+
 def extract(
     slides: str | Path | Iterable[str | Path],
     out: str | Path,
@@ -47,49 +70,62 @@ def extract(
     """Write `out/<slide>.h5` for each slide. A file that is already right is left as it is."""
     settings, paths, folder = resolve(ExtractSettings, **options), find_slides(slides), Path(out)
     require_writable(folder)
-    encoder, names = make_encoder(settings, settings), unique_names(paths)
+    names, start = dict(zip(paths, unique_names(paths), strict=True)), time.perf_counter()
+    make, place = partial(_Extraction, folder.absolute(), overwrite), folder.absolute()
     counts: dict[Path, int] = {}
-
-    def work(index: int, slide: Slide, result: Result, part: Progress) -> None:
-        path, key = folder / f"{names[index]}.h5", features_key(result, encoder.provenance)
-        if saved_key(path) != key:
-            if path.exists() and not overwrite:
-                raise SlideError(
-                    slide.path, f"{path} holds other features. Use another folder, or --overwrite."
-                )
-            write_features(with_features(slide, result, encoder, part), path, key)
-        counts[path] = len(result.grid)
-
-    start = time.perf_counter()
-    failures = Surveyor(settings, any_scale=True).each(
-        paths, settings.slide_mpp, work, "Extracting features", progress or Progress()
+    failures = spread(
+        Batch(make, settings, names, place, "Extracting features", settings.encoder),
+        counts.__setitem__,
+        progress or Progress(),
     )
-    return Extracted(list(counts), sum(counts.values()), time.perf_counter() - start, failures)
+    files = [folder / f"{names[path]}.h5" for path in paths if path in counts]
+    return Extracted(files, sum(counts.values()), time.perf_counter() - start, failures)
 
 
 def patch_graph(
     slide: str | Path,
     *,
     tissue: Tissue | None = None,
+    preview: Callable[[Result], None] | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Result:
-    """One slide's tissue, patches, features and graph, with no model."""
+    """One slide's tissue, patches, features and graph, with no model.
+
+    `preview` is called now and then with the patches that are done.
+    """
     settings, progress = resolve(Settings, **options), progress or Progress()
     with open_slide(slide, settings.slide_mpp) as opened:
         result = require_patches(Surveyor(settings, any_scale=True).survey(opened, tissue))
-        encoder = make_encoder(settings, settings)
-        result = with_features(opened, result, encoder, progress)
-    return with_graph(result, settings, encoder.device, progress)
+        encoder, paced = make_encoder(settings, settings), Preview(preview)
+
+        def arrived(features: PartialFeatures) -> None:
+            paced.offer(lambda: result.of_patches(features.done))
+
+        described = with_features(opened, result, encoder, progress, arrived)
+    return with_graph(described, settings, encoder.device, progress)
 
 
-def with_features(slide: Slide, result: Result, encoder: Encoder, progress: Progress) -> Result:
-    values = cached_features(
-        result,
-        encoder.provenance,
-        lambda grid: encode_patches(slide, grid, result.tissue.background, encoder, progress),
-    )
-    return replace(result, features=FeatureSet(values, encoder.provenance))
+def with_features(
+    slide: Slide,
+    result: Result,
+    encoder: Encoder,
+    progress: Progress,
+    arrived: Callable[[PartialFeatures], None] = lambda _: None,
+) -> Result:
+    """From the cache, which also keeps what is done if the work is stopped or fails."""
+    entry = Entry(result, encoder.provenance)
+    if not entry.features.done.all():
+        try:
+            with closing(encode_patches(slide, result, encoder, entry.features)) as steps:
+                for share in steps:
+                    progress.report("Extracting features", share)
+                    entry.save_if_due()
+                    if share < 1 and entry.features.done.any():
+                        arrived(entry.features)
+        finally:
+            entry.save()
+    return replace(result, features=FeatureSet(entry.features.values, encoder.provenance))
 
 
 def with_graph(

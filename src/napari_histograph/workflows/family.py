@@ -10,6 +10,7 @@ from napari_histograph.result import Result
 from napari_histograph.settings import Recipe
 from napari_histograph.storage.card import GraphFacts, TileFacts
 from napari_histograph.training.lesson import Lesson, Split
+from napari_histograph.workflows.preview import Preview
 
 
 class Trainer(Protocol):
@@ -42,11 +43,19 @@ class Verdict:
     rules: Sequence[int] = ()
 
 
+Called = tuple[Result, Verdict]
+
+
 class Caller(Protocol):
     def key(self, result: Result) -> str:
         """Identifies what besides the model decides the call on a surveyed slide."""
 
     def call(
-        self, slide: Slide, result: Result, progress: Progress, later: Progress
-    ) -> tuple[Result, Verdict]:
+        self,
+        slide: Slide,
+        result: Result,
+        progress: Progress,
+        later: Progress,
+        preview: Preview[Called],
+    ) -> Called:
         """The slow first step reports to `progress`, and any after it to `later`."""

@@ -9,14 +9,15 @@ from napari_histograph.imaging.slide import Slide
 from napari_histograph.methods.bags import Bag, BagStore
 from napari_histograph.methods.pooling import PoolingLesson, explain, make_network, network_device
 from napari_histograph.progress import Progress
-from napari_histograph.result import Result
-from napari_histograph.settings import Runtime, Settings
-from napari_histograph.storage.cache import features_key
+from napari_histograph.result import FeatureSet, PartialFeatures, Result
+from napari_histograph.settings import GraphSettings, Runtime, Settings
 from napari_histograph.storage.card import GraphFacts, ModelCard
+from napari_histograph.storage.feature_cache import features_key
 from napari_histograph.storage.model import load_weights
 from napari_histograph.training.lesson import Split
 from napari_histograph.workflows.extract import with_features, with_graph
-from napari_histograph.workflows.family import Verdict
+from napari_histograph.workflows.family import Called, Verdict
+from napari_histograph.workflows.preview import Preview
 
 
 class GraphTrainer:
@@ -64,11 +65,29 @@ class GraphCaller:
         return features_key(result, self._encoder.provenance)
 
     def call(
-        self, slide: Slide, result: Result, progress: Progress, later: Progress
-    ) -> tuple[Result, Verdict]:
-        result = with_features(slide, result, self._encoder, progress)
-        result = with_graph(result, self._recipe, self._encoder.device, later)
-        later.report("Classifying", 0)
+        self,
+        slide: Slide,
+        result: Result,
+        progress: Progress,
+        later: Progress,
+        preview: Preview[Called],
+    ) -> Called:
+        def so_far(features: PartialFeatures) -> Called:
+            found = FeatureSet(features.values[features.done], self._encoder.provenance)
+            # The search for look-alikes is most of the cost, and can wait for the end.
+            quick = self._recipe.model_copy(update={"graph": "spatial"})
+            part = replace(result.of_patches(features.done), features=found)
+            return self._judge(part, quick, progress.silent())
+
+        def arrived(features: PartialFeatures) -> None:
+            preview.offer(lambda: so_far(features))
+
+        described = with_features(slide, result, self._encoder, progress, arrived)
+        return self._judge(described, self._recipe, later)
+
+    def _judge(self, result: Result, settings: GraphSettings, progress: Progress) -> Called:
+        result = with_graph(result, settings, self._encoder.device, progress)
+        progress.report("Classifying", 0)
         chances, explanation = explain(self._network, Bag.of(result), self._facts.evidence_scale)
         verdict = Verdict(chances.tolist(), int(chances.argmax()))
         return replace(result, explanation=explanation), verdict

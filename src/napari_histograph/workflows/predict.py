@@ -1,7 +1,8 @@
 """A saved model's call on one slide or on many."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide
 from napari_histograph.imaging.tissue import Tissue
 from napari_histograph.progress import Progress
-from napari_histograph.result import Call, Result
+from napari_histograph.result import Call, Region, Result
 from napari_histograph.settings import Runtime, resolve
 from napari_histograph.storage.card import TileFacts, read_card
+from napari_histograph.storage.model import verify_weights
 from napari_histograph.storage.results import (
     holds_result,
     intact_record,
@@ -24,9 +26,11 @@ from napari_histograph.storage.results import (
     save_result,
     update_predictions,
 )
-from napari_histograph.workflows.family import Caller
+from napari_histograph.workflows.family import Called, Caller, Verdict
 from napari_histograph.workflows.graph_family import GraphCaller
-from napari_histograph.workflows.survey import Surveyor, require_patches
+from napari_histograph.workflows.preview import Preview
+from napari_histograph.workflows.spread import Batch, spread
+from napari_histograph.workflows.survey import Surveyor, require_patches, within
 from napari_histograph.workflows.tile_family import TileCaller
 
 _CLOSE_CALL = 0.2
@@ -57,13 +61,30 @@ class _Classifier:
     def key(self, result: Result) -> str:
         return digest(self.identity, self._caller.key(result))
 
-    def classify(self, slide: Slide, result: Result, progress: Progress, later: Progress) -> Result:
-        result, verdict = self._caller.call(slide, result, progress, later)
-        classes, (second, first) = self.card.classes, sorted(verdict.probabilities)[-2:]
+    def classify(
+        self,
+        slide: Slide,
+        result: Result,
+        progress: Progress,
+        later: Progress,
+        preview: Callable[[Result], None] | None = None,
+    ) -> Result:
+        def show(called: Called) -> None:
+            assert preview is not None
+            preview(self._named(*called, unfinished=True))
+
+        paced = Preview(show if preview else None)
+        return self._named(*self._caller.call(slide, result, progress, later, paced))
+
+    def _named(self, result: Result, verdict: Verdict, *, unfinished: bool = False) -> Result:
+        classes, rivals = self.card.classes, list(verdict.probabilities)
+        lead = rivals.pop(verdict.winner) - max(rivals)  # Below zero if a vote went another way.
         flags = {
-            "close call": first - second < _CLOSE_CALL,
+            "close call": lead < _CLOSE_CALL,
             "rules disagree": len(set(verdict.rules)) > 1,
             "tissue repainted": result.tissue.repainted,
+            "region only": result.region is not None,
+            "unfinished": unfinished,
         }
         call = Call(
             classes=classes,
@@ -78,20 +99,52 @@ class _Classifier:
         return replace(result, call=call)
 
 
+class _Prediction:
+    """Writes one slide's folder, and returns its call."""
+
+    def __init__(self, model: Path, folder: Path, overwrite: bool, runtime: Runtime) -> None:
+        self._classifier, self._folder, self._overwrite = (
+            _Classifier(model, runtime),
+            folder,
+            overwrite,
+        )
+        self.surveyor = self._classifier.surveyor
+
+    def __call__(self, name: str, slide: Slide, result: Result, progress: Progress) -> Call:
+        place = self._folder / name
+        if (record := intact_record(place)) and record.call.key == self._classifier.key(result):
+            return record.call
+        if holds_result(place) and not self._overwrite:
+            raise SlideError(
+                slide.path, f"{place} holds a different result. Use another folder, or --overwrite."
+            )
+        result = self._classifier.classify(slide, result, progress, progress.silent())
+        save_result(result, place)
+        return result.require_call()
+
+
 def classify(
     model: str | Path,
     slide: str | Path,
     *,
     tissue: Tissue | None = None,
+    region: Region | None = None,
+    preview: Callable[[Result], None] | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Result:
-    """One slide's whole result, with nothing written but the cache. `tissue` replaces the mask."""
+    """One slide's whole result, with nothing written but the cache.
+
+    Args:
+        tissue: replaces the mask.
+        region: x, y, width and height in level-0 pixels. Only what lies there is looked at.
+        preview: called now and then with the result for the part that is done.
+    """
     runtime, progress = resolve(Runtime, **options), progress or Progress()
     classifier = _Classifier(Path(model), runtime)
     with open_slide(slide, runtime.slide_mpp) as opened:
         result = require_patches(classifier.surveyor.survey(opened, tissue))
-        return classifier.classify(opened, result, progress, progress)
+        return classifier.classify(opened, within(result, region), progress, progress, preview)
 
 
 def predict(
@@ -105,31 +158,23 @@ def predict(
 ) -> Predicted:
     """Write `out/predictions.csv` and a folder for each slide. Finished slides are skipped."""
     runtime, paths, folder = resolve(Runtime, **options), find_slides(slides), Path(out)
-    classifier, names = _Classifier(Path(model), runtime), unique_names(paths)
-    identity, classes = classifier.identity, classifier.card.classes
+    card, names = read_card(Path(model)), dict(zip(paths, unique_names(paths), strict=True))
+    verify_weights(Path(model), card)
     require_writable(folder)
     if not overwrite:
-        require_own_folder(folder, identity, classes)
+        require_own_folder(folder, card.identity, card.classes)
+    make = partial(_Prediction, Path(model).absolute(), folder.absolute(), overwrite)
+    encoder = None if card.settings.votes else card.settings.encoder
     calls: dict[str, Call] = {}
     failures: list[SlideError] = []
-
-    def work(index: int, slide: Slide, result: Result, part: Progress) -> None:
-        place = folder / names[index]
-        if (record := intact_record(place)) and record.call.key == classifier.key(result):
-            calls[place.name] = record.call
-            return
-        if holds_result(place) and not overwrite:
-            raise SlideError(
-                slide.path, f"{place} holds a different result. Use another folder, or --overwrite."
-            )
-        result = classifier.classify(slide, result, part, part.silent())
-        save_result(result, place)
-        calls[place.name] = result.require_call()
-
     try:
-        failures = classifier.surveyor.each(
-            paths, runtime.slide_mpp, work, "Classifying", progress or Progress()
+        failures = spread(
+            Batch(make, runtime, names, folder.absolute(), "Classifying", encoder),
+            lambda path, call: calls.update({names[path]: call}),
+            progress or Progress(),
         )
     finally:
-        update_predictions(folder, identity, classes, calls, {failure.path for failure in failures})
-    return Predicted(calls, failures)
+        if calls or failures:
+            failed = {failure.path: names[failure.path] for failure in failures}
+            update_predictions(folder, card.identity, card.classes, calls, failed)
+    return Predicted({name: calls[name] for name in names.values() if name in calls}, failures)

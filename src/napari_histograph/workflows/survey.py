@@ -1,18 +1,18 @@
 """From a file to its tissue and patches. Nothing here imports torch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from napari_histograph.errors import SlideError
+from napari_histograph.errors import SettingsError, SlideError
 from napari_histograph.imaging.grid import lay_grid, refill
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide, SlideInfo
 from napari_histograph.imaging.tissue import Mask, Tissue, find_tissue
 from napari_histograph.progress import Progress
-from napari_histograph.result import Result
+from napari_histograph.result import Region, Result
 from napari_histograph.settings import DEFAULT_MPP, Extraction, Runtime, Settings, resolve
 from napari_histograph.threads import ahead, cores
 
@@ -39,7 +39,7 @@ def find_patches(
 
 def repaint(result: Result, mask: Mask) -> Result:
     """The patches follow a new mask. What was worked out from the old patches is dropped."""
-    tissue = Tissue(mask, result.tissue.dark, repainted=True)
+    tissue = replace(result.tissue, mask=mask, repainted=True)
     return Result(result.slide, tissue, refill(result.grid, result.slide, mask))
 
 
@@ -62,13 +62,15 @@ class Surveyor:
 
     def each(
         self,
-        paths: Sequence[Path],
-        slide_mpp: float | None,
-        work: Callable[[int, Slide, Result, Progress], None],
+        slides: Mapping[Path, float | None],
+        work: Callable[[Slide, Result, Progress], None],
         stage: str,
         progress: Progress,
     ) -> list[SlideError]:
         """Call `work` on each slide that has patches, while the next few are being surveyed.
+
+        Args:
+            slides: each with the pixel size to use if it gives none.
 
         Returns:
             The slides that failed, here or in `work`. They stop no other.
@@ -77,7 +79,7 @@ class Surveyor:
         def attempt(path: Path) -> tuple[Slide, Result] | SlideError:
             slide = None
             try:
-                slide = open_slide(path, slide_mpp)
+                slide = open_slide(path, slides[path])
                 return slide, require_patches(self.survey(slide))
             except SlideError as failure:
                 if slide:
@@ -86,20 +88,34 @@ class Surveyor:
 
         failures = []
         progress.report(stage, 0)
-        with closing(ahead(attempt, paths, min(max(cores() // 2, 1), 6))) as surveys:
+        with closing(ahead(attempt, slides, min(max(cores() // 2, 1), 6))) as surveys:
             for index, surveyed in enumerate(surveys):
-                part = progress.part(stage, index, len(paths))
+                part = progress.part(stage, index, len(slides))
                 part.report(stage, 0)
                 if isinstance(surveyed, SlideError):
                     failures.append(surveyed)
                     continue
                 with surveyed[0]:
                     try:
-                        work(index, *surveyed, part)
+                        work(*surveyed, part)
                     except SlideError as failure:
                         failures.append(failure.bare())
         progress.report(stage, 1)
         return failures
+
+
+def within(result: Result, region: Region | None) -> Result:
+    """Keep the patches whose centres lie in a region."""
+    if region is None:
+        return result
+    if len(region) != 4 or not (region[2] > 0 and region[3] > 0):
+        raise SettingsError(f"region = {region!r}: give x, y, and a width and height above zero.")
+    result = replace(result, region=tuple(map(float, region)))  # type: ignore[arg-type]
+    if not (kept := result.in_region(result.grid.centres)).any():
+        raise SlideError(
+            result.slide.path, "has no patch in that region. Draw a larger one, on tissue."
+        )
+    return result.of_patches(kept)
 
 
 def require_patches(result: Result) -> Result:

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from napari_histograph.errors import ModelError, SettingsError
+from napari_histograph.errors import ModelError, SettingsError, SlideError
 from napari_histograph.features.device import pick_device, pick_precision
 from napari_histograph.files.discovery import fold
-from napari_histograph.files.identity import checksum, digest, revision
-from napari_histograph.fusion import deciding_tiles, fuse
+from napari_histograph.files.identity import checksum, digest
+from napari_histograph.fusion import Chances, deciding_tiles, fuse
 from napari_histograph.imaging.grid import Integers
 from napari_histograph.imaging.quadtree import Tiling, lay_tiles, photograph_field, read_tiles
 from napari_histograph.imaging.slide import Pixels, Slide
+from napari_histograph.imaging.stain import normalised
 from napari_histograph.methods.tile_networks import TileNetwork, imagenet_weights
 from napari_histograph.methods.tile_store import TileStore
 from napari_histograph.methods.voter import Voter, batch_length
@@ -26,21 +27,26 @@ from napari_histograph.storage.card import ModelCard, TileFacts, read_card
 from napari_histograph.storage.model import load_weights
 from napari_histograph.training.lesson import Split
 from napari_histograph.workflows.check import Inspection
-from napari_histograph.workflows.family import Verdict
+from napari_histograph.workflows.family import Called, Verdict
+from napari_histograph.workflows.preview import Preview
 
 _ARCHITECTURE = {"method", "blocks", "growth", "block"}
 
 
 def _tiling(result: Result, field: tuple[float, float], recipe: Recipe) -> Tiling:
     long, short = (side * result.grid.scale for side in field)
-    return lay_tiles(
+    tiling = lay_tiles(
         result.slide, result.tissue.mask, (long, short), recipe.level, recipe.min_tissue
     )
+    if not (kept := result.in_region((tiling.positions + 0.5) * tiling.cell)).any():
+        raise SlideError(result.slide.path, "has no tile in that region. Draw a larger one.")
+    return replace(tiling, positions=tiling.positions[kept])
 
 
 def _read(
-    slide: Slide, result: Result, tiling: Tiling, size: int, length: int, progress: Progress
+    slide: Slide, result: Result, tiling: Tiling, recipe: Recipe, length: int, progress: Progress
 ) -> Iterator[tuple[Integers, Pixels]]:
+    slide, size = normalised(slide, recipe.stain), recipe.tile_size
     for number, batch in enumerate(
         read_tiles(slide, tiling, size, result.tissue.background, length)
     ):
@@ -120,9 +126,8 @@ class TileTrainer:
         order = np.random.default_rng(self.recipe.seed).permutation(tiling.fields.max() + 1)
         sampled = np.isin(tiling.fields, order[: self.recipe.fields_per_slide])
         tiling = replace(tiling, positions=tiling.positions[sampled])
-        size = self.recipe.tile_size
-        length = batch_length(torch.device("cpu"), size)
-        self.store.add(tiling.fields, _read(slide, result, tiling, size, length, progress))
+        length = batch_length(torch.device("cpu"), self.recipe.tile_size)
+        self.store.add(tiling.fields, _read(slide, result, tiling, self.recipe, length, progress))
 
     def lesson(self, split: Split) -> VotingLesson:
         network = self._network(split.classes).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -149,15 +154,30 @@ class TileCaller:
     def key(self, result: Result) -> str:
         tiling, slide = _tiling(result, self._field, self._recipe), result.slide
         seen = tiling.boxes.tobytes(), result.grid.scale, result.tissue.background
-        return digest(revision(slide.path), slide.mpp, *seen, str(self._dtype))
+        return digest(slide.revision, slide.mpp, *seen, str(self._dtype))
 
     def call(
-        self, slide: Slide, result: Result, progress: Progress, later: Progress
-    ) -> tuple[Result, Verdict]:
-        tiling, size = _tiling(result, self._field, self._recipe), self._recipe.tile_size
-        chances, length = np.empty((len(tiling), self._classes)), self._voter.batch_length
-        for indices, pixels in _read(slide, result, tiling, size, length, progress):
-            chances[indices] = self._voter(torch.from_numpy(pixels))
+        self,
+        slide: Slide,
+        result: Result,
+        progress: Progress,
+        later: Progress,
+        preview: Preview[Called],
+    ) -> Called:
+        tiling, length = _tiling(result, self._field, self._recipe), self._voter.batch_length
+        chances, done = np.empty((len(tiling), self._classes)), np.zeros(len(tiling), bool)
+
+        def so_far() -> Called:
+            return self._judge(
+                result, replace(tiling, positions=tiling.positions[done]), chances[done]
+            )
+
+        for indices, pixels in _read(slide, result, tiling, self._recipe, length, progress):
+            chances[indices], done[indices] = self._voter(torch.from_numpy(pixels)), True
+            preview.offer(so_far)
+        return self._judge(result, tiling, chances)
+
+    def _judge(self, result: Result, tiling: Tiling, chances: Chances) -> Called:
         if not np.isfinite(chances).all():
             raise ModelError(f"The network overflows in {self._dtype}. Use the precision float32.")
         deciding = deciding_tiles(chances, tiling.fields, self._normal, self._recipe.top_fields)

@@ -15,7 +15,7 @@ from napari_histograph.files.identity import digest
 from napari_histograph.metrics import Scores, score
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
-from napari_histograph.storage.cache import cache_folder
+from napari_histograph.storage.cache import CHECKPOINTS, cache_folder
 from napari_histograph.storage.card import ModelCard
 from napari_histograph.storage.model import require_room, save_model
 from napari_histograph.training.lesson import Split
@@ -72,7 +72,7 @@ def train(
         key = digest(
             __version__, trainer.recipe.model_dump(), trainer.inputs, contents, vars(split)
         )
-        checkpoint = cache_folder() / "checkpoints" / f"{key}.pt"
+        checkpoint = cache_folder() / CHECKPOINTS / f"{key}.pt"
         lesson = trainer.lesson(split)
         outcome = fit(lesson, split, trainer.recipe, progress, checkpoint)
         scores = _scores(found, split, outcome)
@@ -96,13 +96,7 @@ def train(
 
 def gather(trainer: Trainer, found: Inspection, progress: Progress) -> Inspection:
     """Give the trainer each slide that it can use. The others leave the cohort."""
-    failures = Surveyor(found.settings).each(
-        [case.slide for case in found.cohort.cases],
-        found.settings.slide_mpp,
-        lambda _, slide, result, part: trainer.add(slide, result, part),
-        trainer.stage,
-        progress,
-    )
+    failures = Surveyor(found.settings).each(found.slides(), trainer.add, trainer.stage, progress)
     return found.without(failures)
 
 
