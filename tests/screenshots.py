@@ -30,7 +30,7 @@ def main():
     def settle(seconds=0.5):
         end = time.monotonic() + seconds
         bars = [bar for widget in widgets.values() for bar in widget.findChildren(JobBar)]
-        while time.monotonic() < end or any(bar.busy for bar in bars):
+        while time.monotonic() < end or any(bar.busy for bar in [*bars, slide.workspace]):
             QApplication.processEvents()
             time.sleep(0.01)
 

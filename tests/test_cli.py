@@ -37,6 +37,13 @@ def test_info(slide):
     assert expected.items() <= answer("info", slide).items()
 
 
+@pytest.mark.parametrize("command", ["--help", "info", "cache"])
+def test_quick_commands_import_neither_torch_nor_qt(slide, command):
+    printed = run(command, *[slide] * (command == "info"), PYTHONPROFILEIMPORTTIME="1").stderr
+    imported = {line.rpartition("|")[2].strip() for line in printed.splitlines()}
+    assert imported & {"typer", "torch", "qtpy", "PyQt6", "napari", "dask"} == {"typer"}
+
+
 def test_check(cohort, tmp_path):
     expected = {
         "slides": 20,
@@ -52,7 +59,10 @@ def test_check(cohort, tmp_path):
 
 def test_extract_goes_on_after_a_bad_slide(cohort, tmp_path):
     (tmp_path / "bad.svs").write_bytes(b"II*\0" + bytes(range(99)))
-    found = answer("extract", tmp_path / "bad.svs", cohort, "--out", tmp_path / "out", status=1)
+    (tmp_path / "cut.tif").write_bytes(next(cohort.glob("*/*/*")).read_bytes()[:99_999])
+    (tmp_path / "empty.ndpi").touch()
+    found = answer("extract", tmp_path, cohort, "--out", tmp_path / "out", status=1)
+    assert len(found["failures"]) == 3
     assert (found["slides"], found["patches"]) == (20, 180)
     assert len(list((tmp_path / "out").iterdir())) == 20
 

@@ -1,4 +1,5 @@
 import shutil
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -23,6 +24,9 @@ SHEETS = {
     "title": "Study\n\nCase,Diagnosis,Slide ID\n1,normal,007\n\n01,tumour,NA\nNA,tumour,S12.3\n",
     "typed": "slide , label, patient\n 007 ,normal,1\nna.png,tumour ,01\nb\\s12.3.SVS, Tumour,NA\n",
     "pasted": "slide,label,patient\n007\u200b,normal,1\nNA,tumour.,01\nS12.3,tumour,NA\n",
+    "row twice, spelt twice": "slide,label,patient\n007,normal,1\nNA,tumour,01\nS12.3,tumour,NA\n"
+    "NA,tumour.,01\n",
+    "sep line": "sep=;\nSLIDE_ID;Label;case_id\n007;normal;1\nNA;tumour;01\nS12.3;tumour;NA\n",
     "row twice": "slide,label,patient\n007,normal,1\nNA,tumour,01\nS12.3,tumour,NA\n007,normal,1\n",
 }
 
@@ -60,6 +64,38 @@ def test_a_workbook_gives_the_same_cohort(sheet):
     assert listed(sheet.with_suffix(".xlsx")) == EXPECTED
 
 
+def test_a_workbook_is_read_as_it_is_shown_whatever_size_it_states(sheet):
+    book, path = openpyxl.Workbook(), sheet.with_suffix(".xlsx")
+    for row in (["slide", "label", "patient"], [7, "normal", 1, "see me"], *EXPECTED[1:]):
+        book.active.append(row)
+    book.active["A2"].number_format = "000"
+    book.save(sheet)
+    with zipfile.ZipFile(sheet) as true, zipfile.ZipFile(path, "w") as false:
+        assert b"A1:D4" in true.read("xl/worksheets/sheet1.xml")
+        for name in true.namelist():
+            false.writestr(name, true.read(name).replace(b"A1:D4", b"A1:C2"))
+    assert listed(path) == EXPECTED
+
+
+def test_a_sheet_past_the_limit_is_refused_even_if_it_is_packed_small(sheet):
+    with sheet.open("wb") as file:
+        file.truncate(51 * 2**20)
+    with zipfile.ZipFile(
+        sheet.with_suffix(".xlsx"), "w", zipfile.ZIP_DEFLATED, compresslevel=1
+    ) as z:
+        z.write(sheet, "xl/worksheets/sheet1.xml")
+    for path in (sheet, sheet.with_suffix(".xlsx")):
+        with pytest.raises(CohortError, match="over 50 MB"):
+            listed(path)
+
+
+@pytest.mark.parametrize("header", ["mpp", "MPP", "Pixel size (µm)", "um/px"])
+def test_a_sheet_gives_pixel_sizes_as_people_type_them(sheet, header):
+    sheet.write_text(f"slide;label;{header}\n007;a;0,25\nNA;b;.5 µm\nS12.3;b;", encoding="utf-8")
+    cases = read_cohort(sheet, None, CohortSettings()).cases
+    assert [case.mpp for case in cases] == [0.25, 0.5, None]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -71,6 +107,9 @@ def test_a_workbook_gives_the_same_cohort(sheet):
         (b'slide,label\n007,"normal\nNA,tumour\n', "row 2"),
         (b"slide,label\n007,b\xe9nin", "CSV UTF-8"),
         (b"slide,label\nmissing,normal", "--slides"),
+        ("slide,label\n007,normal".encode("utf-16"), "CSV UTF-8"),
+        (b"slide,label,mpp\n007,normal,20x", "row 2 has the pixel size '20x'"),
+        (b"slide,label,mpp\n007,normal,250", "row 2 has the pixel size '250'"),
     ],
 )
 def test_an_ambiguous_sheet_is_refused_with_its_cause(sheet, text, message):
@@ -124,13 +163,13 @@ def test_the_check_finds_every_kind_of_problem(tmp_path):
     shutil.copy(tmp_path / "a/p0/0.png", tmp_path / "b/p1/copy.png")
     write_photo(tmp_path / "a/p0/blank.png", glass())
     write_photo(tmp_path / "rare/p9/9.png", field(224, seed=9))
-    touch(tmp_path, "a/p0/empty.jpg", "a/p0/scan.ndpi", "loose.png")
+    touch(tmp_path, "a/p0/empty.jpg", "a/p0/scan.vsi", "loose.png")
     found = hg.check(tmp_path)
     assert (found.slides, found.patients, found.classes) == (6, 5, {"a": 2, "b": 3, "rare": 1})
     causes = [
         "no class",
         "cannot be read",
-        ".ndpi files",
+        ".vsi files",
         "no tissue",
         "same image",
         "rare has only",

@@ -8,6 +8,7 @@ import torch
 
 import napari_histograph as hg
 from napari_histograph.features.encoder import make_encoder
+from napari_histograph.features.network import encode
 from napari_histograph.methods.tile_networks import TileNetwork
 from napari_histograph.settings import ExtractSettings, Settings, resolve
 from napari_histograph.training.replay import replayed
@@ -24,6 +25,13 @@ def test_the_default_is_half_precision_close_to_the_cpus_float32(slide):
     on_cpu = hg.patch_graph(slide, device="cpu", precision="float32").features
     assert on_gpu.provenance.precision == "float16"
     assert relative_error(on_gpu.values, on_cpu.values) < 0.005
+
+
+@pytest.mark.parametrize("device", ["cuda:all", "cuda:0,cuda:0"])
+def test_a_batch_spread_over_gpus_gets_the_same_calls(model, cohort, tmp_path, device):
+    spread = hg.predict(model, cohort, tmp_path / "spread", device=device).calls
+    for name, call in hg.predict(model, cohort, tmp_path / "one", device="cuda").calls.items():
+        assert spread[name].probabilities == pytest.approx(call.probabilities, abs=1e-3)
 
 
 def test_a_model_from_the_gpu_explains_alike_on_the_cpu(model, slide):
@@ -78,14 +86,14 @@ def test_running_out_of_memory_halves_the_batch_and_keeps_the_features():
     encoder = make_encoder(settings, settings)
     batch = torch.randint(256, (512, 112, 112, 3), dtype=torch.uint8)
     torch.cuda.reset_peak_memory_stats()
-    (roomy,) = encoder.encode([batch])
+    (roomy,) = encode(encoder, lambda _: batch, [0])
     needed = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
     torch.cuda.empty_cache()
     allowed = torch.cuda.memory_reserved() + needed / 3
     failures = torch.cuda.memory_stats()["num_ooms"]
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
     try:
-        (cramped,) = encoder.encode([batch])
+        (cramped,) = encode(encoder, lambda _: batch, [0])
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert torch.cuda.memory_stats()["num_ooms"] > failures

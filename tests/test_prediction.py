@@ -1,13 +1,22 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 
+import imagecodecs
 import numpy as np
 import pandas as pd
 import pytest
 from drawings import field, glass, section, write_cohort, write_photo, write_tiff
+from PIL import Image, ImageCms
 
 import napari_histograph as hg
 from napari_histograph.errors import ModelError, SettingsError, SlideError, StorageError
+from napari_histograph.features.encoder import make_encoder
+from napari_histograph.settings import Settings
+from napari_histograph.workflows import preview
+from napari_histograph.workflows.export import export_all
 
 
 def table(path):
@@ -73,6 +82,74 @@ def test_a_tiny_or_thin_image_gets_a_call_and_exports(model, tmp_path, shape):
     assert np.isfinite(result.explanation.evidence).all()
     for format in ("geojson", "png", "ome-zarr", "report"):
         assert hg.export(result, format, tmp_path / format).exists()
+
+
+def test_one_picture_in_every_pixel_format_gets_the_same_patches_and_call(model, tmp_path):
+    image = Image.fromarray(section()[0][300:900, :1000]).quantize(256)
+    rgb, exif = image.convert("RGB"), Image.Exif()
+    exif[274] = 6
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    rgb.save(tmp_path / "rgb.png")
+    rgb.save(tmp_path / "profile.png", icc_profile=profile)
+    rgb.save(tmp_path / "lossless.webp", lossless=True)
+    rgb.convert("RGBA").save(tmp_path / "rgba.png")
+    rgb.convert("CMYK").save(tmp_path / "cmyk.tif")
+    rgb.rotate(90, expand=True).save(tmp_path / "turned.png", exif=exif)
+    image.save(tmp_path / "palette.png")
+    for bits in (12, 16):
+        deep = (np.asarray(rgb) * ((2**bits - 1) / 255)).round().astype(np.uint16)
+        (tmp_path / f"{bits}.png").write_bytes(imagecodecs.png_encode(deep))
+        write_tiff(tmp_path / f"{bits}.tif", deep)
+    expected = hg.classify(model, tmp_path / "rgb.png", slide_mpp=0.5)
+    for path in tmp_path.iterdir():
+        found = hg.classify(model, path, slide_mpp=0.5)
+        assert np.array_equal(found.grid.coords, expected.grid.coords), path.name
+        assert found.call.probabilities == expected.call.probabilities, path.name
+
+
+def test_a_region_holds_the_patches_whose_centres_lie_in_it(model, slide, tmp_path):
+    centres = hg.find_patches(slide).grid.centres
+    found = hg.classify(model, slide, region=(500, 400, 450, 300))
+    inside = [[x, y] for x, y in centres.tolist() if 500 <= x <= 950 and 400 <= y <= 700]
+    assert (found.grid.centres.tolist(), len(inside)) == (inside, 12)
+    place = export_all(found, tmp_path, np.zeros((9, 9, 3), np.uint8))
+    assert hg.load_result(place).region == (500, 400, 450, 300)
+    assert "region only" in table(tmp_path / "predictions.csv")["flags"][0]
+    assert "different result" in str(hg.predict(model, slide, tmp_path).failures[0])
+    with pytest.raises(SlideError, match="no patch in that region"):
+        hg.classify(model, slide, region=(0, 0, 150, 150))
+
+
+@pytest.mark.parametrize("family", ["model", "voting_model"])
+def test_previews_grow_and_leave_the_call_as_it_is(request, family, tmp_path, monkeypatch):
+    model, seen = request.getfixturevalue(family), []
+    path = write_tiff(tmp_path / "a.tif", np.tile(field(), (5, 5, 1)), 0.5)
+    monkeypatch.setattr(preview, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(preview, "_WORK_PER_PREVIEW", 0)
+    found = hg.classify(model, path, preview=seen.append, device="cpu")
+    counts = [len(part.tiling or part.grid) for part in seen]
+    assert counts == sorted(counts)
+    assert counts[0] < counts[-1] <= len(found.tiling or found.grid)
+    assert all("unfinished" in part.call.flags for part in seen)
+    assert found.call == hg.classify(model, path, device="cpu").call
+
+
+def test_with_local_weights_nothing_touches_the_network(cohort, slide, tmp_path):
+    code = (
+        "import sys; cohort, slide, out, weights = sys.argv[1:]\n"
+        "def refuse(event, _):\n"
+        "    if event in ('socket.connect', 'socket.getaddrinfo', 'socket.sendto'):\n"
+        "        print(event); raise OSError\n"
+        "sys.addaudithook(refuse); import napari_histograph as hg\n"
+        "hg.train(cohort, out, weights=weights, epochs=1)\n"
+        "print(hg.export(hg.classify(out, slide, weights=weights), 'report', out + '/r').name)"
+    )
+    weights = shutil.copy(make_encoder(Settings(), Settings()).weights, tmp_path / "w.safetensors")
+    bare = os.environ | {
+        name: str(tmp_path / name) for name in ("HF_HUB_CACHE", "HISTOGRAPH_CACHE")
+    }
+    command = [sys.executable, "-c", code, cohort, slide, tmp_path / "m", weights]
+    assert subprocess.check_output(command, env=bare, text=True) == "r\n"
 
 
 def test_failed_slides_get_no_prediction_and_stop_no_other(model, tmp_path):

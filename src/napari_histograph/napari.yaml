@@ -40,23 +40,27 @@ contributions:
     - command: napari-histograph.read
       accepts_directories: true
       filename_patterns:
-        ["*.svs", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.png", "*.jpg", "*.jpeg", "*.bmp"]
+        [
+          "*.svs", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.qptiff", "*.zarr",
+          "*.ndpi", "*.scn", "*.mrxs", "*.bif", "*.dcm", "*.dicom", "*.kfb",
+          "*.png", "*.jpg", "*.jpeg", "*.jfif", "*.bmp", "*.webp",
+        ]
   writers:
     - command: napari-histograph.write_geojson
       display_name: regions for QuPath
-      layer_types: ["image*", "labels*", "points*", "vectors*"]
+      layer_types: ["image*", "labels*", "points*", "vectors*", "shapes*"]
       filename_extensions: [".geojson"]
     - command: napari-histograph.write_csv
       display_name: patch or tile table
-      layer_types: ["image*", "labels*", "points*", "vectors*"]
+      layer_types: ["image*", "labels*", "points*", "vectors*", "shapes*"]
       filename_extensions: [".csv"]
     - command: napari-histograph.write_hdf5
       display_name: patch features
-      layer_types: ["image*", "labels*", "points*", "vectors*"]
+      layer_types: ["image*", "labels*", "points*", "vectors*", "shapes*"]
       filename_extensions: [".h5"]
     - command: napari-histograph.write_view
       display_name: picture of the view
-      layer_types: ["image*", "labels*", "points*", "vectors*"]
+      layer_types: ["image*", "labels*", "points*", "vectors*", "shapes*"]
       filename_extensions: [".png"]
   widgets:
     - command: napari-histograph.slide

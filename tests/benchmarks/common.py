@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import argparse
 import os
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+
+import napari_histograph as hg
 
 SHARED = Path(os.environ.get("HISTOGRAPH_SHARED", Path(__file__).resolve().parents[3] / "shared"))
 
@@ -31,3 +34,33 @@ def timed(work, *arguments, **options):
     start = time.perf_counter()
     value = work(*arguments, **options)
     return value, time.perf_counter() - start
+
+
+def generated(folder, size, seed, mpp=0.5):
+    """A slide whose tiles repeat. Nothing in Histograph looks for repeats."""
+    path = folder / f"slide-{size}-{seed}-{mpp}.svs"
+    if not path.exists():
+        tool("make_slide.py", path, "--size", size, "--seed", seed, "--mpp", mpp)
+    return path
+
+
+def trained(folder, device="cpu"):
+    """A DiffPool model at 0.5 µm."""
+    if not (folder / "model").exists():
+        tool("make_cohort.py", folder / "cohort", "--tiles", 4, "--images", 30)
+        hg.train(folder / "cohort/train", folder / "model", slide_mpp=0.5, device=device)
+    return folder / "model"
+
+
+def options(description):
+    """Those that every part of the suite takes."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--seed", type=int, default=0, help="for the generated slides")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument(
+        "--folder",
+        type=Path,
+        default=Path(__file__).resolve().parents[2] / ".benchmarks",
+        help="keeps generated slides and the peers' environments",
+    )
+    return parser

@@ -1,74 +1,68 @@
-"""Patches a second from an unopened slide to features, beside the peers and the network alone.
+"""Patches a second from an unopened slide to features, beside the peers.
 
 As for the peers, imports and loading the network are not timed. Ours includes writing the cache
-and the .h5 file.
+and the .h5 file. Each peer is installed, with our torch, in an environment of its own.
 """
 
-import argparse
 import json
+import subprocess
+import sys
+from importlib.metadata import version
 from statistics import median
 
-import torch
-from common import timed, tool, workspace
+from common import SHARED, generated, options, timed, tool, workspace
 
 import napari_histograph as hg
-from napari_histograph.features.encoder import make_encoder
-from napari_histograph.settings import ExtractSettings
+
+PEERS = {"lazyslide": ["lazyslide", "timm"], "tiatoolbox": ["tiatoolbox>=2"]}
+REAL = SHARED / "data/slides/cmu-1-small-region.svs"
 
 
-def network_alone(settings):
-    """Quarters a second on ready tensors, which also warms the network up."""
-    encoder = make_encoder(settings, settings)
-    batch = encoder.empty_batch(encoder.batch_length(112), 112)
-    batch.copy_(torch.randint(256, batch.shape))
-    list(encoder.encode([batch] * 5))
-    return 40 * len(batch) / timed(lambda: list(encoder.encode([batch] * 40)))[1]
+def environment(folder, peer):
+    python = folder / peer / "bin/python"
+    if not (folder / peer / "ready").exists():
+        torch = [f"{name}=={version(name).partition('+')[0]}" for name in ("torch", "torchvision")]
+        for command in (
+            [sys.executable, "-m", "venv", folder / peer],
+            [python, "-m", "pip", "install", *torch, "uv"],
+            [python, "-m", "uv", "pip", "install", *torch, "openslide-bin", *PEERS[peer]],
+        ):
+            subprocess.run(command, check=True, capture_output=True)
+        (folder / peer / "ready").touch()
+    return python
 
 
-def ours(slide, options):
-    with workspace() as folder:
-        done, seconds = timed(hg.extract, slide, folder, **options)
-    return done.patches / seconds
+def theirs(peer, slide, overlap, args):
+    arguments = [peer, slide, "--stride", round(224 * (1 - overlap)), "--device", args.device]
+    printed = tool("time_peer.py", *arguments, python=environment(args.folder, peer))
+    return json.loads(printed.splitlines()[-1])["patches_per_second"]
+
+
+def ours(slide, repeats=3, **settings):
+    """The median rate, after a run that loads the network."""
+    rates = []
+    for path in [REAL if REAL.exists() else slide, *[slide] * repeats]:
+        with workspace() as folder:
+            done, seconds = timed(hg.extract, path, folder, **settings)
+        rates.append(done.patches / seconds)
+    return median(rates[1:])
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=8192)
-    parser.add_argument("--mpp", type=float, default=0.5)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--overlap", type=float, default=0.5)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--precisions", nargs="+", default=["auto", "float32"])
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--peer", nargs=2, action="append", default=[], metavar=("NAME", "PYTHON"))
-    args = parser.parse_args()
-
-    with workspace() as folder:
-        slide = folder / "slide.svs"
-        tool("make_slide.py", slide, "--size", args.size, "--mpp", args.mpp, "--seed", args.seed)
-        rates = []
-        for name, python in args.peer:
-            stride = round(224 * (1 - args.overlap))
-            printed = tool(
-                "time_peer.py",
-                name,
-                slide,
-                "--stride",
-                stride,
-                "--device",
-                args.device,
-                python=python,
-            )
-            rates.append(json.loads(printed.splitlines()[-1])["patches_per_second"])
-            print(f"{name}: {rates[-1]:,.0f} patches/s")
-        for precision in args.precisions:
-            options = {"device": args.device, "precision": precision, "overlap": args.overlap}
-            limit = network_alone(ExtractSettings(**options))
-            rate = median(ours(slide, options) for _ in range(args.repeats))
-            ratio = f", {rate / max(rates):.1f}x the faster peer" if rates else ""
-            print(
-                f"{precision}: {rate:,.0f} patches/s{ratio}; network alone {limit:,.0f} quarters/s"
-            )
+    args = options(__doc__).parse_args()
+    usual = generated(args.folder, 8192, args.seed)
+    for name, slide, overlap in (
+        ("generated, 50% overlap", usual, 0.5),
+        ("generated, no overlap", usual, 0),
+        ("generated at 0.25 µm, 50% overlap", generated(args.folder, 16384, args.seed, 0.25), 0.5),
+        ("CMU-1, 50% overlap", REAL, 0.5),
+    ):
+        peers = {peer: theirs(peer, slide, overlap, args) for peer in PEERS}
+        figures = [f"{peer} {rate:.0f}" for peer, rate in peers.items()]
+        for precision in ("auto", "float32"):
+            rate = ours(slide, overlap=overlap, precision=precision, device=args.device)
+            figures.append(f"{precision} {rate:.0f} = {rate / max(peers.values()):.1f}x")
+        print(f"{name}: {', '.join(figures)}")
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ class Window:
         self.qtbot.wait(pause)
         docks = self.slide, self.train, self.classify
         bars = [bar for dock in docks for bar in dock.findChildren(JobBar)]
+        bars.append(self.slide.workspace)
         self.qtbot.waitUntil(lambda: not any(bar.busy for bar in bars), timeout=300_000)
 
     def classified(self, slide, model):

@@ -12,12 +12,14 @@ from napari_histograph._napari.forms import Advanced, form, path_of, setting_fie
 from napari_histograph._napari.gallery import ClusterGallery
 from napari_histograph._napari.jobs import JobBar
 from napari_histograph._napari.parts import Legend, TextLabel, button, column
+from napari_histograph._napari.region import RegionButtons
 from napari_histograph._napari.slide_dock import SlideDock
 from napari_histograph._napari.tally import Tally
 from napari_histograph._napari.verdict import Verdict
 from napari_histograph.errors import HistographError
 from napari_histograph.exports import names
 from napari_histograph.exports.legends import legend
+from napari_histograph.result import Region
 from napari_histograph.storage.card import read_card
 from napari_histograph.workflows.export import export_all
 
@@ -36,6 +38,9 @@ class ClassifyWidget(SlideDock):
         self._forms = form(self.model, self.slide_mpp, self.model_mpp), form(self.folder)
         self.about, self.verdict, self.legend = TextLabel(), Verdict(), Legend()
         self.classify_button = button("Classify", self._classify)
+        self.region = RegionButtons(
+            self.workspace, lambda: self.attempt(lambda: self._classify(self.region.take()))
+        )
         self.export_button, self.exporting = button("Export", self._export), JobBar()
         self.shown, self.gallery = QComboBox(), ClusterGallery(self.workspace)
         self.tally, self.stale = Tally(self.workspace), TextLabel()
@@ -46,7 +51,7 @@ class ClassifyWidget(SlideDock):
             *(self._forms[1].native, self.export_button, self.exporting),
         )
         self.fill(
-            *(self._forms[0].native, self.about, self.classify_button, self.jobs),
+            *(self._forms[0].native, self.about, self.classify_button, self.region, self.jobs),
             *(self._outcome, self.advanced, TextLabel(names.NOTICE)),
         )
         self.model.changed.connect(self._describe_model)
@@ -60,6 +65,7 @@ class ClassifyWidget(SlideDock):
         super().refresh()
         result = self.workspace.result
         call = result.call if result else None
+        self.region.setEnabled(self.workspace.document is not None)
         self._outcome.setVisible(call is not None)
         self.verdict.show_call(call)
         self.tally.refresh()
@@ -115,10 +121,10 @@ class ClassifyWidget(SlideDock):
         stale = call and self._chosen and call.model != self._chosen
         self.stale.setText("This call is another model's. Classify to replace it." if stale else "")
 
-    def _classify(self) -> None:
+    def _classify(self, region: Region | None = None) -> None:
         if folder := path_of(self.model):
-            mpp = typed(self.model_mpp)
-            self.analyse("classify", model=folder, model_mpp=mpp, **self.advanced.options())
+            options = self.advanced.options() | {"model_mpp": typed(self.model_mpp)}
+            self.analyse("classify", model=folder, region=region, **options)
         else:
             self.jobs.say("Choose a model first.", problem=True)
 

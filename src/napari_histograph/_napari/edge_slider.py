@@ -4,13 +4,13 @@ import numpy as np
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QSlider, QVBoxLayout, QWidget
 
-from napari_histograph._napari.layers import MOST_EDGES_DRAWN
+from napari_histograph._napari.graph_layers import MOST_DRAWN
 from napari_histograph._napari.parts import Legend, TextLabel, pause
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.exports.legends import FIXED
 from napari_histograph.exports.names import EDGES
 
-_STEPS, _PAUSE_MS = 100, 60
+_STEPS, _PAUSE_MS, _SAMPLED_EDGES = 100, 60, 100_000
 
 
 class EdgeSlider(QWidget):
@@ -40,7 +40,8 @@ class EdgeSlider(QWidget):
         self.setVisible(graph is not None)
         if graph is None:
             return
-        lengths = graph.distances[graph.distances > 0]
+        sample = graph.distances[:: len(graph.distances) // _SAMPLED_EDGES + 1]
+        lengths = sample[sample > 0]
         self.slider.setEnabled(len(lengths) > 0)
         if len(lengths):
             self._stops[1:] = np.quantile(lengths, np.linspace(0, 1, _STEPS + 1)[1:])
@@ -55,6 +56,6 @@ class EdgeSlider(QWidget):
 
     def _describe(self) -> None:
         if self.workspace.result and (graph := self.workspace.result.graph):
-            count = len(graph.edges())
-            sampled = f", {MOST_EDGES_DRAWN:,} drawn" if count > MOST_EDGES_DRAWN else ""
+            count = np.count_nonzero(graph.distances <= graph.threshold)
+            sampled = ". Zoom in to see them all" if count > MOST_DRAWN else ""
             self.caption.setText(f"Edge threshold {graph.threshold:.3g}: {count:,} edges{sampled}")

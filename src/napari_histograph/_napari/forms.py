@@ -17,6 +17,10 @@ _LABELS = {
     "overlap": ("Overlap", "How much neighbouring patches share, from 0 to 0.9."),
     "min_tissue": ("Least tissue", "The share of tissue from which a patch is kept."),
     "background": ("Background", "Bright for H&E, and dark for SRS."),
+    "stain": (
+        "Stain normalisation",
+        "For H&E from several laboratories. A model applies it itself.",
+    ),
     "encoder": ("Encoder", "resnet18, densenet121, vgg16, efficientnet_b0 or a timm name."),
     "graph": ("Edges", "Join patches that look alike (feature), that touch (spatial), or both."),
     "depth": ("Cluster levels", "How many times DiffPool pools."),

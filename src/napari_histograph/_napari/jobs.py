@@ -1,16 +1,12 @@
-"""Long work off the GUI thread, with progress, time left, Cancel, and plain messages."""
+"""Long work as the user sees it: progress, time left, Cancel, and plain messages."""
 
 import logging
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
-from queue import SimpleQueue
 from typing import Any
 
-from qtpy.QtCore import QTimer, Signal
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import (
-    QApplication,
     QHBoxLayout,
     QProgressBar,
     QPushButton,
@@ -19,30 +15,17 @@ from qtpy.QtWidgets import (
 )
 
 from napari_histograph._napari.parts import TextLabel
+from napari_histograph._napari.runner import Runner
 from napari_histograph.errors import Cancelled, HistographError, OccupiedError
-from napari_histograph.progress import Epoch, Progress, Step
+from napari_histograph.progress import Progress, Step
 
-_POLL_MS, _BAR_STEPS = 40, 1000
-
-
-@dataclass
-class _Job:
-    future: Future[Any]
-    progress: Progress
-    done: Callable[[Any], None]
-    replace: Callable[[], None] | None
-    events: SimpleQueue[Step | Epoch] = field(default_factory=SimpleQueue)
+_BAR_STEPS = 1000
 
 
 class JobBar(QWidget):
-    """Runs one job at a time. A job that is superseded is stopped, and its result is dropped.
-
-    The worker touches nothing of Qt: it fills a queue that a timer reads. So a window that closes
-    in mid-job cannot be called back.
-    """
+    """Shows a `Runner`'s job."""
 
     busy_changed = Signal(bool)
-    epoch_ended = Signal(object)
 
     def __init__(self) -> None:
         super().__init__()
@@ -55,19 +38,19 @@ class JobBar(QWidget):
         column.addLayout(row)
         column.addWidget(self.message)
         column.addWidget(self.replace_button)
-        self._job: _Job | None = None
+        self.runner = Runner(self)
         self._replace: Callable[[], None] | None = None
         self._stage, self._stage_began = "", 0.0
-        self._timer = QTimer(self)
-        self._timer.timeout.connect(self._poll)
+        self.runner.busy_changed.connect(self._show_busy)
+        self.runner.stepped.connect(self._show_step)
+        self.runner.failed.connect(self._show_error)
         self.cancel_button.clicked.connect(self.cancel)
         self.replace_button.clicked.connect(lambda: self._replace and self._replace())
-        QApplication.instance().aboutToQuit.connect(self.cancel)
         self._show_busy(False)
 
     @property
     def busy(self) -> bool:
-        return self._job is not None
+        return self.runner.busy
 
     def start(
         self,
@@ -80,58 +63,27 @@ class JobBar(QWidget):
 
         `replace` is offered to the user if the work would have overwritten something.
         """
-        self.cancel()
-        events: SimpleQueue[Step | Epoch] = SimpleQueue()
-        progress = Progress(events.put)
-        pool = ThreadPoolExecutor(1, thread_name_prefix="histograph")
-        self._job = _Job(pool.submit(work, progress), progress, done, replace, events)
-        pool.shutdown(wait=False)
-        self.destroyed.connect(lambda: progress.stop.set())
-        self._stage = ""
+        self._replace, self._stage = replace, ""
         self.bar.setRange(0, 0)
         self.cancel_button.setText("Cancel")
-        self.say("Starting…")
-        self._show_busy(True)
-        self._timer.start(_POLL_MS)
+        self.runner.start(work, done)
 
     def cancel(self) -> None:
-        if self._job:
-            self._job.progress.stop.set()
+        if self.busy:
+            self.runner.cancel()
             self.say("Stopping…")
 
     def abandon(self) -> None:
-        """Stop, and never deliver: what the job was for has gone."""
-        self.cancel()
-        self._end()
+        self.runner.abandon()
 
     def say(self, text: str, problem: bool = False) -> None:
         self.message.setText(text)
         self.message.set_problem(problem)
         self.replace_button.hide()
 
-    def _poll(self) -> None:
-        if (job := self._job) is None:
-            return
-        finished, step = job.future.done(), None
-        for _ in range(job.events.qsize()):
-            event = job.events.get()
-            if isinstance(event, Epoch):
-                self.epoch_ended.emit(event)
-            else:
-                step = event
-        if finished:
-            self._end()
-            self._deliver(job)
-        elif step and not job.progress.stop.is_set():
-            self._show_step(step)
-
-    def _deliver(self, job: _Job) -> None:
-        error = job.future.exception()
-        if error is None:
-            job.done(job.future.result())
-        elif isinstance(error, OccupiedError) and job.replace:
+    def _show_error(self, error: Exception) -> None:
+        if isinstance(error, OccupiedError) and self._replace:
             self.say(f"{error.path}: {error.cause}.", problem=True)
-            self._replace = job.replace
             self.replace_button.show()
         elif isinstance(error, HistographError):
             self.say(str(error), problem=not isinstance(error, Cancelled))
@@ -146,16 +98,10 @@ class JobBar(QWidget):
         self.bar.setValue(round(step.fraction * _BAR_STEPS))
         self.say(step.stage + time_left(time.monotonic() - self._stage_began, step.fraction))
 
-    def _end(self) -> None:
-        self._job = None
-        self._timer.stop()
-        self.say("")
-        self._show_busy(False)
-
     def _show_busy(self, busy: bool) -> None:
         self.bar.setVisible(busy)
         self.cancel_button.setVisible(busy)
-        self.replace_button.hide()
+        self.say("Starting…" if busy else "")
         self.busy_changed.emit(busy)
 
 

@@ -7,18 +7,17 @@ import numpy as np
 from napari.utils import Colormap, DirectLabelColormap
 from numpy.typing import NDArray
 
+from napari_histograph._napari.graph_layers import graph_layers
+from napari_histograph._napari.placement import LayerData, at_points, placement
 from napari_histograph.exports import colours, names
-from napari_histograph.exports.figure import main_layer
+from napari_histograph.exports.figure import main_layer, overlay
 from napari_histograph.exports.votes import draw_votes
 from napari_histograph.imaging.patch_map import paint
 from napari_histograph.imaging.pyramid import lazy_pyramid
 from napari_histograph.imaging.slide import Slide, SlideInfo
-from napari_histograph.result import Result
+from napari_histograph.result import Region, Result
 
-LayerData = tuple[Any, dict[str, Any], str]
 SLIDE = "Slide"
-# More than this are a solid blot, and slow to draw. An even sample stands for them.
-MOST_EDGES_DRAWN = 100_000
 _KEY = "histograph"
 
 
@@ -43,15 +42,6 @@ def tag_of(metadata: dict[str, Any]) -> tuple[Document | None, str | None]:
     return metadata.get(_KEY, (None, None))
 
 
-def placement(info: SlideInfo, cell: tuple[float, float] = (1, 1)) -> dict[str, Any]:
-    """Where a raster lies whose cells are `cell` (width, height) level-0 pixels.
-
-    napari puts pixel centres at integers. Half a cell puts the slide's corner at the origin.
-    """
-    scale = np.array(cell[::-1]) * (info.mpp or 1)
-    return {"scale": scale, "translate": scale / 2, "units": ("µm" if info.mpp else "pixel",) * 2}
-
-
 def slide_layer(document: Document) -> LayerData:
     levels = lazy_pyramid(document.slide)
     style = {
@@ -69,7 +59,7 @@ def overlays(result: Result) -> dict[str, LayerData]:
     """By role, bottom first. This is slow for a large slide, and safe on any thread."""
     layers = {names.TISSUE: _tissue(result)}
     if not result.votes:
-        layers[names.PATCHES] = _patches(result)
+        layers[names.PATCHES] = patches(result)
     for level, ballot in enumerate(result.ballots):
         raster = draw_votes(ballot, result.require_call().classes)
         style = {"rgb": True, "blending": "translucent"} | placement(result.slide, raster.cell)
@@ -82,18 +72,45 @@ def overlays(result: Result) -> dict[str, LayerData]:
             scale = float(explanation.evidence_scale[index])
             layers[names.evidence_name(label)] = _evidence(result, index, scale)
     if result.graph:
-        layers |= {names.EDGES: edges(result), names.NODES: _nodes(result)}
+        layers |= graph_layers(result)
+    if result.region:
+        layers[names.REGION] = region(result.slide, result.region)
     return layers
+
+
+def so_far(result: Result) -> LayerData:
+    """What says most about an unfinished result, as one picture."""
+    raster = overlay(result, main_layer(result))
+    style = {"rgb": True, "blending": "translucent", "contrast_limits": (0, 255)}
+    return raster.values, style | placement(result.slide, raster.cell), "image"
+
+
+def region(info: SlideInfo, box: Region | None) -> LayerData:
+    x, y, width, height = box or (0, 0, 0, 0)
+    corners = np.array([y, x]) + np.array([[0, 0], [0, 1], [1, 1], [1, 0]]) * (height, width)
+    style = {
+        "ndim": 2,
+        "face_color": "transparent",
+        "edge_color": colours.css(colours.REGION),
+        "edge_width": max(info.width, info.height) / 400,
+        "opacity": 1.0,
+    }
+    return [corners] if box else [], style | at_points(info), "shapes"
+
+
+def height(role: str) -> int:
+    """Where a layer goes in the stack. The model's own layers lie above the patches."""
+    order = [names.TISSUE, names.PATCHES, "", names.EDGES, names.NODES, names.SO_FAR, names.REGION]
+    return order.index(role if role in order else "")
 
 
 def first_shown(result: Result) -> str:
     return names.EDGES if result.graph and not result.call else main_layer(result)
 
 
-def shown_with(role: str) -> tuple[str, ...]:
-    """The layers that are seen together."""
-    pairs = ((names.EDGES, names.NODES), (names.TISSUE, names.PATCHES))
-    return next((pair for pair in pairs if role in pair), (role,))
+def is_shown(role: str, chosen: str) -> bool:
+    pairs = ({names.EDGES, names.NODES}, {names.TISSUE, names.PATCHES})
+    return role in (chosen, names.REGION) or {role, chosen} in pairs
 
 
 def tagged(document: Document, layers: dict[str, LayerData], shown: str) -> list[LayerData]:
@@ -103,7 +120,7 @@ def tagged(document: Document, layers: dict[str, LayerData], shown: str) -> list
             style
             | {
                 "name": role,
-                "visible": role in shown_with(shown),
+                "visible": is_shown(role, shown),
                 "metadata": {_KEY: (document, role)},
             },
             kind,
@@ -128,7 +145,7 @@ def _tissue(result: Result) -> LayerData:
     return mask.values.astype(np.uint8), style | placement(result.slide, mask.cell), "labels"
 
 
-def _patches(result: Result) -> LayerData:
+def patches(result: Result) -> LayerData:
     """A chequerboard, in which each square is the part of the slide nearest to one patch."""
     shade = 1 + np.ceil(result.grid.origins / result.grid.stride).sum(axis=1).astype(int) % 2
     return _regions(result, shade, {1: colours.PATCHES, 2: colours.ALIKE}, opacity=0.15)
@@ -153,39 +170,3 @@ def _evidence(result: Result, index: int, scale: float) -> LayerData:
     style = {"colormap": colormap, "contrast_limits": (-scale, scale), "blending": "translucent"}
     raster = paint(result.grid, result.explanation.evidence[:, index])
     return raster.values, style | placement(result.slide, raster.cell), "image"
-
-
-def _at_points(result: Result) -> dict[str, Any]:
-    return placement(result.slide) | {"translate": (0, 0)}
-
-
-def _nodes(result: Result) -> LayerData:
-    style = {
-        "size": result.grid.stride * result.grid.scale / 4,
-        "face_color": colours.css(colours.NODES),
-        "border_color": "black",
-        "border_width": 0.1,
-        "canvas_size_limits": (0, 18),
-    }
-    return result.grid.centres[:, ::-1], style | _at_points(result), "points"
-
-
-def edges(result: Result) -> LayerData:
-    graph = result.graph
-    assert graph is not None
-    kept = np.flatnonzero(graph.distances <= graph.threshold)
-    if len(kept) > MOST_EDGES_DRAWN:
-        kept = np.sort(np.random.default_rng(0).choice(kept, MOST_EDGES_DRAWN, replace=False))
-    ends = result.grid.centres[graph.pairs[kept]][..., ::-1]
-    ends[:, 1] -= ends[:, 0]
-    # Edges between look-alikes can cross the slide. On a large one, thousands cross each spot.
-    opacity = float(np.clip(40 / np.sqrt(len(kept) + 1), 0.15, 0.9))
-    touching = (graph.distances[kept] == 0)[:, None]
-    tints = np.where(touching, (*colours.TOUCHING, 130), (*colours.ALIKE, 255 * opacity)) / 255
-    style = {
-        "edge_color": tints if len(kept) else "black",
-        "edge_width": result.grid.stride * result.grid.scale / 30,
-        "vector_style": "line",
-        "opacity": 1.0,
-    }
-    return ends, style | _at_points(result), "vectors"

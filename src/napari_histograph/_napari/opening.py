@@ -4,19 +4,21 @@ from pathlib import Path
 from typing import Any
 
 from napari_histograph._napari import layers
-from napari_histograph._napari.layers import Document, LayerData
-from napari_histograph.files.discovery import READABLE
+from napari_histograph._napari.layers import Document
+from napari_histograph._napari.placement import LayerData
+from napari_histograph.files.discovery import READABLE, is_slide_folder
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.storage.results import RECORD, load_result
 from napari_histograph.workflows.export import slide_of
 
 
 def can_read(path: str | Path) -> bool:
-    return (Path(path) / RECORD).is_file() or Path(path).suffix.lower() in READABLE
+    path = Path(path)
+    return (path / RECORD).is_file() or path.suffix.lower() in READABLE or is_slide_folder(path)
 
 
 def read(path: str | Path) -> list[LayerData]:
-    if not Path(path).is_dir():
+    if not Path(path).is_dir() or is_slide_folder(Path(path)):
         return [layers.slide_layer(Document(open_slide(path)))]
     result = load_result(path)
     document = Document(slide_of(result), result)

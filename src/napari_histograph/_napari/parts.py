@@ -51,7 +51,7 @@ def button(text: str, action: Callable[[], object]) -> QPushButton:
     return made
 
 
-def pause(owner: QObject, action: Callable[[], None]) -> QTimer:
+def pause(owner: QObject, action: Callable[[], object]) -> QTimer:
     """A timer that acts once, when it has stopped being restarted."""
     timer = QTimer(owner)
     timer.setSingleShot(True)

@@ -6,8 +6,8 @@ from pathlib import Path
 import napari
 from qtpy.QtCore import QTimer
 
-from napari_histograph._napari.layers import LayerData
 from napari_histograph._napari.opening import can_read, read, show_scale_bar
+from napari_histograph._napari.placement import LayerData
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.workflows.samples import sample_slide, samples_folder
 

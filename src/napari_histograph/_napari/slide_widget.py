@@ -37,7 +37,7 @@ class SlideWidget(SlideDock):
         self.edges = EdgeSlider(self.workspace)
         self.advanced = Advanced(
             *("mpp", "patch_size", "overlap", "min_tissue", "background"),
-            *("encoder", "graph", "device", "weights"),
+            *("stain", "encoder", "graph", "device", "weights"),
         )
         self._form = form(self.slide_mpp)
         self.fill(

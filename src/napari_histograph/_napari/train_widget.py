@@ -75,7 +75,7 @@ class TrainWidget(Dock):
         )
         self.sheet = FileEdit(
             label="Label sheet",
-            tooltip="With the columns slide, label and patient.",
+            tooltip="With the columns slide, label, patient and, if needed, mpp.",
             filter="Sheets (*.csv *.tsv *.txt *.xlsx)",
             nullable=True,
         )
@@ -97,7 +97,7 @@ class TrainWidget(Dock):
         )
         self.advanced = Advanced(
             *("epochs", "learning_rate", "validation_share", "seed", *_FOR_TILES, *_FOR_GRAPHS),
-            *("mpp", "patch_size", "background", "device", "weights"),
+            *("mpp", "patch_size", "background", "stain", "device", "weights"),
         )
         self.report = QPlainTextEdit(readOnly=True, placeholderText="The cohort's check.")
         self.report.setFixedHeight(120)
@@ -133,7 +133,7 @@ class TrainWidget(Dock):
         for field in (self.classifier, *self.advanced.fields):
             field.changed.connect(self._estimate_soon)
         self.jobs.busy_changed.connect(self._lock)
-        self.jobs.epoch_ended.connect(self._add_epoch)
+        self.jobs.runner.epoch_ended.connect(self._add_epoch)
 
     def _lock(self, busy: bool) -> None:
         for part in (self.train_button, self._form.native, self.advanced):

@@ -1,21 +1,26 @@
 """The open slide and its layers, which the dock widgets of one viewer share."""
 
 import gc
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
-from napari.layers import Image, Layer, Vectors
+from napari.layers import Image, Layer
 from qtpy.QtCore import QObject, Signal
 
 from napari_histograph._napari import layers
-from napari_histograph._napari.layers import SLIDE, Document, LayerData, tag_of
+from napari_histograph._napari.graph_layers import graph_layers, is_thinned
+from napari_histograph._napari.layers import SLIDE, Document, tag_of
 from napari_histograph._napari.opening import can_read, read, show_scale_bar
+from napari_histograph._napari.overlays import Overlays
 from napari_histograph._napari.parts import pause
+from napari_histograph._napari.placement import LayerData, in_view, placement
+from napari_histograph._napari.runner import Runner, sparing_old_objects
 from napari_histograph.errors import HistographError, SettingsError
-from napari_histograph.exports.names import EDGES, TISSUE
+from napari_histograph.exports.names import EDGES, PATCHES, REGION, SO_FAR, TISSUE
 from napari_histograph.imaging.tissue import Tissue
 from napari_histograph.result import Result
 from napari_histograph.workflows.survey import repaint
@@ -50,22 +55,38 @@ class Workspace(QObject):
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self.viewer = viewer
-        self.document: Document | None = None
         self.model: Path | None = None
         # By fingerprint, so that the user's painting is still there on coming back to a slide.
         self._repainted: dict[str, Tissue] = {}
+        self._shown_before = ""
         self._settle_layers, self._settle_paint = pause(self, self._sync), pause(self, self._follow)
+        self._settle_view = pause(self, self._follow_view)
+        self.overlays = Overlays(self, viewer, self._wire)
+        self._patching, self._graphing = Runner(self), Runner(self)
+        for runner in (self._patching, self._graphing):
+            self.invalidated.connect(runner.abandon)
+            runner.failed.connect(_log)
+        viewer.scene.camera.events.zoom.connect(self._view_moved)
+        viewer.scene.camera.events.center.connect(self._view_moved)
         viewer.layers.events.inserted.connect(self._layers_changed)
         viewer.layers.events.removed.connect(self._layers_changed)
         self._sync()
 
     @property
+    def document(self) -> Document | None:
+        return self.overlays.document
+
+    @property
     def result(self) -> Result | None:
         return self.document.result if self.document else None
 
+    @property
+    def busy(self) -> bool:
+        """Whether the layers have yet to catch up."""
+        return self.overlays.busy or self._patching.busy or self._graphing.busy
+
     def layer(self, role: str) -> Any:
-        tag = (self.document, role)
-        return next((layer for layer in self.viewer.layers if tag_of(layer.metadata) == tag), None)
+        return self.overlays.find(role)
 
     def open(self, path: str | Path) -> None:
         """A slide or a result folder. If it cannot be read, what is open stays."""
@@ -104,64 +125,71 @@ class Workspace(QObject):
         self.invalidated.emit()
         self.document.info = self.document.info.model_copy(update={"mpp": mpp})
         self.document.result = None
-        self._remove([layer for layer, _ in self._overlays()])
-        for name, value in layers.placement(self.document.info).items():
+        self.overlays.keep_only()
+        for name, value in placement(self.document.info).items():
             setattr(self.layer(SLIDE), name, value)
         self.viewer.reset_view()
         self.changed.emit()
 
     def show(self, result: Result, overlays: dict[str, LayerData]) -> None:
         """Make these the overlays of the open slide."""
-        if self.document is None:
+        if self.document is None or self._follow():  # A stroke may have come just before it.
             return
-        self.document.result, stack = result, self.viewer.layers
-        self._remove([layer for layer, role in self._overlays() if role not in overlays])
-        active, below = stack.selection.active, self.layer(SLIDE)
-        for data, style, kind in layers.tagged(self.document, overlays, layers.first_shown(result)):
-            if layer := self.layer(style["name"]):
-                _update(layer, data, style)
-            else:
-                layer = Layer.create(data, style, kind)
-                stack.insert(stack.index(below) + 1, layer)
-            below = layer
-        stack.selection.active = active if active is self.layer(TISSUE) else self.layer(SLIDE)
-        self._wire_overlays()
+        self._patching.abandon()
+        self._graphing.abandon()
+        self.document.result = result
+        self.overlays.keep_only(*overlays)
+        self.overlays.show_only(layers.first_shown(result))
+        self.overlays.put(overlays)
+        self._view_moved()
         self.changed.emit()
 
+    def show_so_far(self, layer: LayerData | None) -> None:
+        """An unfinished result hides the other overlays, until None takes it away."""
+        if layer:
+            if self.overlays.shown != SO_FAR:
+                self._shown_before = self.overlays.shown
+                self.overlays.show_only(SO_FAR)
+            self.overlays.put({SO_FAR: layer})
+            return
+        self.overlays.drop(SO_FAR)
+        if self.overlays.shown == SO_FAR:
+            self.overlays.show_only(self._shown_before)
+
     def show_only(self, role: str) -> None:
-        for layer, own in self._overlays():
-            layer.visible = own in layers.shown_with(role)
+        self.overlays.show_only(role)
 
     def move_threshold(self, threshold: float) -> None:
         """For the view and its export. A model always builds the graph that it was trained on."""
         if self.document and (result := self.result) and result.graph:
             self.document.result = replace(result, graph=replace(result.graph, threshold=threshold))
-            if layer := self.layer(EDGES):
-                _update(layer, *layers.edges(self.document.result)[:2])
+            self._draw_graph(self.document.result)
 
-    def _overlays(self) -> list[tuple[Any, str]]:
-        tags = ((layer, *tag_of(layer.metadata)) for layer in self.viewer.layers)
-        return [(layer, role) for layer, _, role in tags if role and role != SLIDE]
+    def _view_moved(self, _: object = None) -> None:
+        self._settle_view.start(_PAUSE_MS)
 
-    def _remove(self, unwanted: list[Any]) -> None:
-        """napari collects garbage for each layer, in 0.3 s with torch loaded. Once is enough."""
-        gc.freeze()
-        try:
-            for layer in unwanted[1:]:
-                self.viewer.layers.remove(layer)
-        finally:
-            gc.unfreeze()
-        for layer in unwanted[:1]:
-            self.viewer.layers.remove(layer)
+    def _follow_view(self) -> None:
+        edges = self.layer(EDGES)
+        if self.result and is_thinned(self.result) and edges is not None and edges.visible:
+            self._draw_graph(self.result)
 
-    def _wire_overlays(self) -> None:
-        for layer, role in self._overlays():
-            if role == TISSUE:
-                # Undo and redo announce themselves only by a redraw.
-                layer.events.set_data.connect(self._painted)
-                layer.events.paint.connect(self._painted)
-            else:
-                layer.editable = False
+    def _draw_graph(self, result: Result) -> None:
+        view = in_view(self.viewer, result.slide)
+
+        def redraw(found: dict[str, LayerData]) -> None:
+            self.overlays.put({role: found[role] for role in found if self.layer(role)})
+
+        self._graphing.start(lambda _: graph_layers(result, view), redraw)
+
+    def _wire(self, layer: Any, role: str) -> None:
+        if role == TISSUE:
+            # Undo and redo announce themselves only by a redraw.
+            layer.events.set_data.connect(self._painted)
+            layer.events.paint.connect(self._painted)
+        elif role != REGION:
+            layer.editable = False
+        if role == EDGES:
+            layer.events.visible.connect(self._view_moved)
 
     def _layers_changed(self, _: object) -> None:
         self._settle_layers.start(0)
@@ -169,15 +197,21 @@ class Workspace(QObject):
     def _painted(self, _: object) -> None:
         self._settle_paint.start(_PAUSE_MS)
 
-    def _follow(self) -> None:
-        """Lay the patches again if the mask is no longer the one that they were laid on."""
+    def _follow(self) -> bool:
+        """Lay the patches again, and say so, if the mask is not the one that they were laid on."""
         layer, result = self.layer(TISSUE), self.result
-        if layer is None or result is None or np.array_equal(layer.data != 0, result.tissue.mask):
-            return
+        if not (self.document and layer and result):
+            return False
+        if np.array_equal(mask := layer.data != 0, result.tissue.mask):
+            return False
         self.invalidated.emit()
-        result = repaint(result, layer.data != 0)
+        self.document.result = result = repaint(result, mask)
         self._repainted[result.slide.fingerprint] = result.tissue
-        self.show(result, layers.overlays(result))
+        self.overlays.keep_only(TISSUE, PATCHES, REGION)
+        self.overlays.show_only(TISSUE)
+        self._patching.start(lambda _: {PATCHES: layers.patches(result)}, self.overlays.put)
+        self.changed.emit()
+        return True
 
     def _sync(self) -> None:
         """Make the slide that was added last the open one."""
@@ -189,11 +223,10 @@ class Workspace(QObject):
             return
         self._close_all_but(newest)
         self.invalidated.emit()
-        self.document = newest
+        self.overlays.switch(newest)
         if newest:
             if newest.result and newest.result.tissue.repainted:
                 self._repainted[newest.info.fingerprint] = newest.result.tissue
-            self._wire_overlays()
             self.viewer.layers.selection.active = self.layer(SLIDE)
             show_scale_bar(self.viewer)
             self.viewer.reset_view()
@@ -216,20 +249,16 @@ class Workspace(QObject):
     def _close_all_but(self, kept: Document | None) -> None:
         self._follow()
         owners = {layer: tag_of(layer.metadata)[0] for layer in self.viewer.layers}
-        self._remove([layer for layer, owner in owners.items() if owner not in (None, kept)])
+        unwanted = [layer for layer, owner in owners.items() if owner not in (None, kept)]
+        with sparing_old_objects():  # napari collects garbage for each layer. Once is enough.
+            for layer in unwanted:
+                self.viewer.layers.remove(layer)
+        if unwanted:
+            gc.collect()
         for owner in owners.values():
             if owner and owner is not kept:
                 owner.slide.close()
 
 
-def _update(layer: Any, data: Any, style: dict[str, Any]) -> None:
-    """Far quicker than a new layer, and the user's opacity, brush and undo history stay."""
-    if style.get("name") == TISSUE and np.array_equal(layer.data != 0, data):
-        layer.visible = style["visible"]
-        return
-    if isinstance(layer, Vectors):
-        layer.visible = True  # Hidden, it would colour the new vectors by the old ones' indices.
-    layer.data = data
-    for name, value in style.items():
-        if name not in ("opacity", "name", "metadata", "units", "rgb"):
-            setattr(layer, name, value)
+def _log(error: Exception) -> None:
+    logging.getLogger(__name__).error("A layer could not be drawn", exc_info=error)

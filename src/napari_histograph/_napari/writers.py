@@ -6,7 +6,8 @@ import napari
 import numpy as np
 from PIL import Image
 
-from napari_histograph._napari.layers import SLIDE, LayerData, tag_of
+from napari_histograph._napari.layers import SLIDE, tag_of
+from napari_histograph._napari.placement import LayerData
 from napari_histograph.errors import StorageError
 from napari_histograph.exports.figure import write_png
 from napari_histograph.exports.names import TISSUE

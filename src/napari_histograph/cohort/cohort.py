@@ -11,9 +11,12 @@ from napari_histograph.files.discovery import fold, tidy
 
 @dataclass(frozen=True)
 class Case:
+    """`mpp` is a pixel size from the sheet, for a file that gives none."""
+
     slide: Path
     label: str
     patient: str | None = None
+    mpp: float | None = None
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,15 @@ class Cohort:
         return len(found) if self.patients_known else None
 
 
+def spelling_key(name: str | None) -> str:
+    """`Tumour`, ` tumour` and `tumour.` are one name."""
+    return fold(name or "").rstrip(".")
+
+
 def one_spelling(names: Iterable[str]) -> dict[str, str]:
-    """`Tumour`, ` tumour` and `tumour.` are one name. Map each to the form typed most often."""
+    """Map each name to the form of it that was typed most often."""
     counts = Counter(names)
-    keys = {name: fold(name).rstrip(".") for name in counts}
+    keys = {name: spelling_key(name) for name in counts}
     chosen: dict[str, str] = {}
     # In a tie the plainest form wins, so that the order of rows does not matter.
     for name in sorted(counts, key=lambda name: (-counts[name], name != keys[name], name)):

@@ -10,7 +10,7 @@ from napari_histograph.files.discovery import READABLE, slides_under
 def read_folder(folder: Path) -> Cohort:
     cases, left_out = [], []
     for slide in slides_under(folder):
-        label, *rest = slide.relative_to(folder).parts
+        label, *rest = slide.relative_to(folder).parts or ("",)
         if rest:
             cases.append(Case(slide, label))
         else:

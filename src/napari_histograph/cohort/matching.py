@@ -1,12 +1,13 @@
 """A cohort as a label sheet: find the file that each row means."""
 
+import os
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
-from napari_histograph.cohort.cohort import Case, Cohort
+from napari_histograph.cohort.cohort import Case, Cohort, spelling_key
 from napari_histograph.cohort.sheet import read_rows
 from napari_histograph.errors import CohortError, SlideError
-from napari_histograph.files.discovery import fold, slides_under, stem
+from napari_histograph.files.discovery import fold, own_path, slides_under, stem
 
 
 class _Index:
@@ -16,17 +17,22 @@ class _Index:
         self.folder = folder
         self.tails: dict[str, set[Path]] = defaultdict(set)
         for slide in slides_under(folder):
-            *parents, name = slide.relative_to(folder).parts
+            *parents, name = slide.relative_to(folder).parts or (slide.name,)
             for form in (name, slide.stem, stem(name)):
                 for start in range(len(parents) + 1):
                     self.tails[fold("/".join([*parents[start:], form]))].add(slide)
 
     def find(self, name: str) -> list[Path]:
         path = PurePosixPath(name.replace("\\", "/"))
+        found = sorted(self.tails.get(fold(str(path)), ()))
         # A bare name beside the sheet is no more meant than the same name in a subfolder.
-        if len(path.parts) > 1 and (self.folder / path).is_file():
-            return [self.folder / path]
-        return sorted(self.tails.get(fold(str(path)), ()))
+        if (len(path.parts) > 1 or not found) and os.path.isfile(self.folder / path):  # noqa: PTH113
+            return [own_path(self.folder / path)]
+        return found
+
+
+def _facts(case: Case) -> tuple[object, ...]:
+    return spelling_key(case.label), spelling_key(case.patient), case.mpp
 
 
 def read_sheet(sheet: Path, folder: Path) -> Cohort:
@@ -49,13 +55,11 @@ def read_sheet(sheet: Path, folder: Path) -> Cohort:
             cause = "has no label" if found else f"was not found under {folder}"
             left_out.append(SlideError(Path(row.slide), f"{cause} (row {row.number})."))
             continue
-        case = Case(found[0], row.label, row.patient)
-        earlier = cases.setdefault(case.slide, case)
-        if (fold(earlier.label), fold(earlier.patient or "")) != (
-            fold(case.label),
-            fold(case.patient or ""),
-        ):
-            raise CohortError(f"{where} lists {row.slide!r} again, with another label or patient.")
+        case = Case(found[0], row.label, row.patient, row.mpp)
+        if _facts(cases.setdefault(case.slide, case)) != _facts(case):
+            raise CohortError(
+                f"{where} lists {row.slide!r} again, with another label, patient or pixel size."
+            )
     if not any(row.label for row in rows):
         raise CohortError(f"{sheet}: has no row with a label.")
     if not cases:

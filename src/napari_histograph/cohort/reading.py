@@ -24,7 +24,7 @@ def read_cohort(source: Path, slides: Path | None, settings: CohortSettings) -> 
     patients = _patients(cohort, settings)
     labels, names = one_spelling(c.label for c in cohort.cases), one_spelling(patients)
     cases = [
-        Case(case.slide, labels[case.label], names[patient] or None)
+        replace(case, label=labels[case.label], patient=names[patient] or None)
         for case, patient in zip(cohort.cases, patients, strict=True)
     ]
     # The order of a sheet's rows must not change the model.

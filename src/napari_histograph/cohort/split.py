@@ -1,15 +1,19 @@
 """Hold out validation slides by patient."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
 
 
-def linked_groups(*keys: Sequence[Hashable | None]) -> list[int]:
-    """Group slides that share a value of any key, such as a patient or their content."""
+def linked_groups(
+    *keys: Sequence[Hashable | None], pairs: Iterable[tuple[int, int]] = ()
+) -> list[int]:
+    """Group slides that share a value of any key, such as a patient, or that are paired."""
     groups = DisjointSet(range(len(keys[0])))
+    for pair in pairs:
+        groups.merge(*pair)
     for values in keys:
         first: dict[Hashable, int] = {}
         for index, value in enumerate(values):

@@ -22,6 +22,7 @@ ALIKE: Colour = (0, 114, 178)
 SUPPORTS: Colour = (255, 176, 0)
 OPPOSES: Colour = (0, 114, 178)
 DECIDING: Colour = (0, 0, 0)
+REGION: Colour = (0, 158, 115)
 CLUSTER_OPACITY = 0.5
 
 _HUES = np.array(

@@ -39,19 +39,19 @@ def main_layer(result: Result) -> str:
     return evidence_name(result.call.finding) if result.call else PATCHES
 
 
-def _overlay(result: Result, layer: str) -> Raster:
-    """A layer as RGBA."""
+def overlay(result: Result, layer: str) -> Raster:
+    """A layer as RGBA bytes."""
     grid, explanation = result.grid, result.explanation
     if result.call and explanation:
         for index, label in enumerate(result.call.classes):
             if layer == evidence_name(label):
                 strengths = explanation.evidence[:, index] / explanation.evidence_scale[index]
-                return paint(grid, colours.evidence_colours(strengths))
+                return paint(grid, colours.evidence_colours(strengths).astype(np.uint8))
         for level, clusters in enumerate(explanation.clusters.T, 1):
             if layer == clusters_name(level):
                 opacity = 255 * colours.CLUSTER_OPACITY
                 table = [(*colours.category_colour(n), opacity) for n in range(clusters.max() + 1)]
-                return paint(grid, np.array(table)[clusters])
+                return paint(grid, np.array(table).astype(np.uint8)[clusters])
     for level, ballot in enumerate(result.ballots):
         if layer == votes_name(level):
             return draw_votes(ballot, result.require_call().classes)
@@ -59,13 +59,13 @@ def _overlay(result: Result, layer: str) -> Raster:
         tint = np.array([*colours.TISSUE, 90], np.uint8)
         return replace(result.tissue_raster, values=result.tissue.mask[..., None] * tint)
     if layer == PATCHES:
-        return paint(grid, np.tile([*colours.PATCHES, 90.0], (len(grid), 1)))
+        return paint(grid, np.full((len(grid), 4), [*colours.PATCHES, 90], np.uint8))
     raise SettingsError(f"There is no layer {layer!r} to draw in a picture.")
 
 
 def draw_figure(result: Result, picture: Pixels, layer: str) -> Image.Image:
     """`picture` is the whole slide, as `backdrop` gives it."""
-    rgba, entries = _overlay(result, layer).stretched(picture.shape), legend(result, layer)
+    rgba, entries = overlay(result, layer).stretched(picture.shape), legend(result, layer)
     opacity = rgba[..., 3:] / 255
     blended = Image.fromarray((picture * (1 - opacity) + rgba[..., :3] * opacity).astype(np.uint8))
     width = max(blended.width, _LEAST_WIDTH)

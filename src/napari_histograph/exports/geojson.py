@@ -1,4 +1,4 @@
-"""Layers as GeoJSON annotations that QuPath imports, in level-0 pixels."""
+"""Layers as GeoJSON annotations that QuPath imports, in level-0 pixels from its own origin."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -14,6 +14,7 @@ from napari_histograph.exports.names import (
     EDGES,
     NODES,
     PATCHES,
+    REGION,
     TISSUE,
     clusters_name,
     evidence_name,
@@ -27,7 +28,7 @@ from napari_histograph.result import Ballot, Result
 # A patch is outlined as evidence from this share of the model's scale.
 EVIDENCE_SHARE = 0.25
 
-Feature = dict[str, Any]
+Feature = tuple[shapely.Geometry, dict[str, Any]]
 
 
 def write_geojson(result: Result, path: Path, layers: Collection[str] | None = None) -> None:
@@ -39,6 +40,10 @@ def write_geojson(result: Result, path: Path, layers: Collection[str] | None = N
     features = []
     if wanted(TISSUE):
         features.append(_tissue(result))
+    if wanted(REGION) and result.region:
+        x, y, width, height = result.region
+        box = shapely.box(x, y, x + width, y + height)
+        features.append(_feature(box, REGION, colours.REGION, _area(result, box) | _call(result)))
     if wanted(PATCHES) and not result.votes:
         everything = np.ones(len(result.grid), bool)
         features.append(_region(result, everything, PATCHES, colours.PATCHES))
@@ -53,9 +58,20 @@ def write_geojson(result: Result, path: Path, layers: Collection[str] | None = N
     for level, ballot in enumerate(result.ballots):
         if wanted(votes_name(level)):
             features.extend(_votes(result, ballot))
-    collection = {"type": "FeatureCollection", "features": [f for f in features if f]}
+    texts = []
+    for shape, properties in features:
+        if not shape.is_empty:
+            # QuPath counts from the corner of the scanned area, which MRXS and SCN files move.
+            geometry = shapely.to_geojson(
+                shapely.transform(shape, lambda at: at - result.slide.corner)
+            )
+            described = json.dumps(properties, allow_nan=False)
+            texts.append(
+                f'{{"type": "Feature", "geometry": {geometry}, "properties": {described}}}'
+            )
     with whole_file(path) as temporary:
-        temporary.write_text(json.dumps(collection, allow_nan=False), encoding="utf-8")
+        collection = f'{{"type": "FeatureCollection", "features": [{", ".join(texts)}]}}'
+        temporary.write_text(collection, encoding="utf-8")
 
 
 def _explained(result: Result) -> Iterator[tuple[str, str, NDArray[np.bool_], colours.Colour]]:
@@ -72,7 +88,7 @@ def _explained(result: Result) -> Iterator[tuple[str, str, NDArray[np.bool_], co
         yield name, name, strong[:, index], colours.class_colours(result.call.classes)[index]
 
 
-def _votes(result: Result, ballot: Ballot) -> Iterator[Feature | None]:
+def _votes(result: Result, ballot: Ballot) -> Iterator[Feature]:
     """The tiles that voted for each class, and those that made the call if not all did."""
     classes, level = result.require_call().classes, ballot.tiling.level
     groups = [
@@ -96,19 +112,22 @@ def _votes(result: Result, ballot: Ballot) -> Iterator[Feature | None]:
             yield _feature(shape, name, colour, measurements)
 
 
-def _tissue(result: Result) -> Feature | None:
+def _tissue(result: Result) -> Feature:
     shape = outline(result.tissue_raster)
-    measurements = _area(result, shape)
-    if result.call:
-        measurements |= {f"Probability of {c}": p for c, p in result.call.by_class.items()}
+    measurements = _area(result, shape) | ({} if result.region else _call(result))
     return _feature(shape, TISSUE, colours.TISSUE, measurements)
+
+
+def _call(result: Result) -> dict[str, float]:
+    chances = result.call.by_class if result.call else {}
+    return {f"Probability of {label}": chance for label, chance in chances.items()}
 
 
 def _region(
     result: Result, chosen: NDArray[np.bool_], name: str, colour: colours.Colour
-) -> Feature | None:
+) -> Feature:
     if not chosen.any():
-        return None
+        return shapely.Polygon(), {}
     shape = outline(paint(result.grid, chosen))
     measurements = {"Patches": float(chosen.sum())} | _area(result, shape)
     if result.call and result.explanation:
@@ -125,16 +144,10 @@ def _area(result: Result, shape: shapely.Geometry) -> dict[str, float]:
 
 def _feature(
     shape: shapely.Geometry, name: str, colour: colours.Colour, measurements: dict[str, float]
-) -> Feature | None:
-    if shape.is_empty:
-        return None
-    return {
-        "type": "Feature",
-        "geometry": json.loads(shapely.to_geojson(shape)),
-        "properties": {
-            "objectType": "annotation",
-            "name": name,
-            "classification": {"name": name, "color": list(colour)},
-            "measurements": measurements,
-        },
+) -> Feature:
+    return shape, {
+        "objectType": "annotation",
+        "name": name,
+        "classification": {"name": name, "color": list(colour)},
+        "measurements": measurements,
     }

@@ -1,6 +1,10 @@
 """Patch features in the layout that CLAM and TRIDENT read."""
 
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import h5py
 
@@ -13,12 +17,39 @@ _FORMAT_VERSION = 1
 _MAGNIFICATION_TIMES_MPP = 10
 
 
+class _Unfailing(io.FileIO):
+    """HDF5 crashes the process some time after a write fails, so it is never told of one."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error.with_traceback(None)
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        return 0 if self.error else super().truncate(size)
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[h5py.File]:
+    with whole_file(path) as temporary, _Unfailing(temporary, "w+") as stream:
+        with h5py.File(stream, "w") as file:
+            yield file
+        if stream.error:
+            raise stream.error
+
+
 def write_features(result: Result, path: Path, key: str = "") -> None:
     """`key` lets a later run see that the file is already what it would write."""
     if result.features is None:
         raise StorageError(f"{result.slide.path.name} has no features yet. Extract them first.")
     grid, mpp = result.grid, result.slide.mpp
-    with whole_file(path) as temporary, h5py.File(temporary, "w") as file:
+    with _new_file(path) as file:
         file.attrs.update(format_version=_FORMAT_VERSION, key=key)
         features = file.create_dataset("features", data=result.features.values)
         features.attrs.update(result.features.provenance.model_dump())

@@ -1,6 +1,7 @@
 """What layers are called, in the viewer and in exports."""
 
 TISSUE, PATCHES, NODES, EDGES = "Tissue", "Patches", "Graph nodes", "Graph edges"
+REGION, SO_FAR = "Region", "So far (provisional)"
 NOTICE = "For research use only. Not for diagnosis."
 
 

@@ -37,18 +37,23 @@ def write_ome_zarr(result: Result, slide: Slide, path: Path) -> None:
     for level, ballot in enumerate(result.ballots):
         palette = dict(enumerate(colours.class_colours(result.require_call().classes), 1))
         labels[f"votes_{level}"] = ballot.tiling.paint(ballot.winners + 1).stretched(shape), palette
+    # In memory first: after one write has failed, zarr goes on with others in the background.
+    files: dict[str, Any] = {}
+    root = zarr.open_group(files, mode="w", zarr_format=2)
+    _write_image(root, picture.transpose(2, 0, 1), result)
+    folder = root.create_group("labels", attributes={"labels": list(labels)})
+    for name, (raster, palette) in labels.items():
+        group = folder.create_group(name)
+        _write_image(group, raster.astype(np.uint16)[None], result)
+        group.attrs["image-label"] = {
+            "version": _VERSION,
+            "colors": [{"label-value": n, "rgba": [*c, 255]} for n, c in palette.items()],
+            "source": {"image": "../../"},
+        }
     with whole_folder(path) as staged:
-        root = zarr.open_group(staged, mode="w", zarr_format=2)
-        _write_image(root, picture.transpose(2, 0, 1), result)
-        folder = root.create_group("labels", attributes={"labels": list(labels)})
-        for name, (raster, palette) in labels.items():
-            group = folder.create_group(name)
-            _write_image(group, raster.astype(np.uint16)[None], result)
-            group.attrs["image-label"] = {
-                "version": _VERSION,
-                "colors": [{"label-value": n, "rgba": [*c, 255]} for n, c in palette.items()],
-                "source": {"image": "../../"},
-            }
+        for name, content in files.items():
+            (staged / name).parent.mkdir(parents=True, exist_ok=True)
+            (staged / name).write_bytes(content.to_bytes())
 
 
 def _write_image(group: zarr.Group, pixels: NDArray[Any], result: Result) -> None:

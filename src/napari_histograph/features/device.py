@@ -37,5 +37,13 @@ def pick_precision(name: str, device: torch.device, encoder: str | None = None) 
         return getattr(torch, name)
     if device.type == "cuda":
         return torch.float16
-    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    native = device.type == "cpu" and _has_bfloat16()
     return torch.bfloat16 if native and encoder in (None, *_SAFE_IN_BFLOAT16) else torch.float32
+
+
+def _has_bfloat16() -> bool:
+    """In the processor, and not switched off in torch."""
+    return (
+        torch.cpu._is_avx512_bf16_supported()
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    )

@@ -6,6 +6,7 @@ from typing import Any
 import timm
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool2d, linear
 from torch.nn.utils import fuse_conv_bn_eval
 
 from napari_histograph.features import winograd
@@ -55,6 +56,37 @@ def _cut_wide_layers(model: Any) -> None:
         layers = list(model.features)
         early = _InParts(*layers[:_VGG_WIDE_LAYERS])
         model.features = nn.Sequential(early, *layers[_VGG_WIDE_LAYERS:])
+        model.pre_logits = _VggTop(model.pre_logits)
+
+
+class _VggTop(nn.Module):
+    """VGG's two dense layers, which timm runs as convolutions over a map stretched to 7 x 7.
+
+    Stretching is linear, so it goes into the weights: for a quarter, that leaves a fifth of them.
+    """
+
+    def __init__(self, top: Any) -> None:
+        super().__init__()
+        self.first, self.second = top.fc1, top.fc2
+        self._weights: dict[int, Tensor] = {}
+
+    def forward(self, maps: Tensor) -> Tensor:
+        side, kernel = maps.shape[-1], self.first.kernel_size[0]
+        if side >= kernel:
+            return self.second(self.first(maps).relu_()).relu_()
+        if side not in self._weights:
+            stretch = adaptive_avg_pool2d(torch.eye(side**2).view(-1, side, side), kernel).flatten(
+                1
+            )
+            self._weights[side] = torch.cat(
+                [
+                    (stretch @ part.permute(0, 2, 3, 1).flatten(1, 2).float()).flatten(1)
+                    for part in self.first.weight.split(256)
+                ]
+            ).to(maps.dtype)
+        hidden = linear(maps.permute(0, 2, 3, 1).flatten(1), self._weights[side], self.first.bias)
+        hidden = linear(hidden.relu_(), self.second.weight.flatten(1), self.second.bias)
+        return hidden.relu_()[..., None, None]
 
 
 def _use_winograd(model: nn.Module) -> None:

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import psutil
@@ -23,6 +24,7 @@ def scratch(folder: Path, purpose: Path | None = None) -> Iterator[Path]:
     """A hidden folder inside `folder` that goes away afterwards. A failed write names `purpose`."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        _sweep_once(folder.absolute())
         with tempfile.TemporaryDirectory(
             prefix=f"{_OWN}{os.getpid()}-", dir=folder, ignore_cleanup_errors=True
         ) as name:
@@ -43,11 +45,14 @@ def sweep(folder: Path) -> None:
             shutil.rmtree(path, ignore_errors=True)
 
 
+_sweep_once = lru_cache(maxsize=64)(sweep)  # Listing a large folder for each file would be slow.
+
+
 def require_writable(folder: Path) -> None:
     """Fail now, not after hours of work. Nothing is left behind."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))  # noqa: PTH110
     with scratch(nearest, folder):
-        sweep(nearest)
+        pass
 
 
 @contextmanager

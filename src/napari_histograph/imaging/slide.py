@@ -171,6 +171,9 @@ class Slide(ABC):
 def resize(image: Pixels, width: int, height: int) -> Pixels:
     if image.shape[:2] == (height, width):
         return image
+    # A 40x scan is nearly twice the size, and halving is ten times quicker than any other ratio.
+    if 0 < max(abs(image.shape[0] / height - 2), abs(image.shape[1] / width - 2)) < 0.25:
+        image = cv2.resize(image, (2 * width, 2 * height))
     method = cv2.INTER_AREA if width * height <= image.size // 3 else cv2.INTER_CUBIC
     return cv2.resize(image, (width, height), interpolation=method)
 

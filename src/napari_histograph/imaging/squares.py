@@ -9,6 +9,7 @@ from napari_histograph.imaging.slide import Pixels, Slide, resize
 # another, so that the tiles two rows of blocks share are still in the reader's cache.
 _BLOCK = 896
 _BLOCKS_PER_BAND = 8
+_FINER = 1.5
 
 
 def reading_order(origins: Integers | Floats) -> Integers:
@@ -38,7 +39,9 @@ def read_squares(
     size = slide.levels[level]
     past = corners + np.array([width - size.width, height - size.height])
     corners = np.maximum(corners - (past == 1), 0)
-    breaks = np.flatnonzero(np.diff(origins // _BLOCK, axis=0).any(axis=1)) + 1
+    # A finer scan's block would not stay in the processor's cache, so it is read a row at a time.
+    block_size = _BLOCK, (_BLOCK if ratio[0] < _FINER else 1)
+    breaks = np.flatnonzero(np.diff(origins // block_size, axis=0).any(axis=1)) + 1
     for block, targets in zip(np.split(corners, breaks), np.split(out, breaks), strict=True):
         first = block.min(axis=0)
         left, top = first.tolist()

@@ -26,7 +26,7 @@ _STAINS = np.array([[0.5626, 0.2159], [0.7201, 0.8012], [0.4062, 0.5581]])
 _STRENGTHS = np.array([1.9705, 1.0308])
 _GLASS = 240
 # For Reinhard's: the tissue of an ordinary H&E slide in OpenCV's 8-bit CIELAB.
-_LAB_MEAN, _LAB_SPREAD = np.array([150.0, 156.0, 112.0]), np.array([42.0, 9.0, 9.0])
+_LAB_MEAN, _LAB_SPREAD = np.array([148.0, 156.0, 106.0]), np.array([40.0, 9.0, 9.0])
 _STAINED_DENSITY = 0.15
 _LEAST_PIXELS, _LEAST_ANGLE, _MOST_GAIN = 200, 0.1, 3
 _SQUARES, _SQUARE = 64, 64
@@ -96,16 +96,18 @@ def _macenko(pixels: Pixels, densities: NDArray[np.float32]) -> Mapping:
 
 
 def _reinhard(pixels: Pixels, densities: NDArray[np.float32]) -> Mapping:
-    """Match the mean and spread of each CIELAB channel. Glass, which that would tint, is left."""
-    found = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab)[0]
+    """Match each CIELAB channel's mean and spread. Glass, which that would tint, is made grey."""
+    balance = (_GLASS * np.exp(-densities)).round().clip(max=255).astype(np.uint8)
+    found = cv2.cvtColor(cv2.LUT(pixels, balance), cv2.COLOR_RGB2Lab)[0]
     offsets = np.arange(256)[:, None, None] - found.mean(axis=0)
     table = _LAB_MEAN + offsets * _gains(_LAB_SPREAD, found.std(axis=0))
     table = table.round().clip(0, 255).astype(np.uint8)
     shares = (3 * densities / _STAINED_DENSITY - 1).clip(0, 2) / 2
 
     def apply(image: Pixels) -> Pixels:
-        matched = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2Lab), table)
         stained = np.maximum.reduce(cv2.split(cv2.LUT(image, shares)))
+        image = cv2.LUT(image, balance)
+        matched = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2Lab), table)
         return cv2.blendLinear(
             cv2.cvtColor(matched, cv2.COLOR_Lab2RGB), image, stained, 1 - stained
         )

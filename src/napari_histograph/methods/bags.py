@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from napari_histograph.nn.adjacency import Sparse
@@ -43,7 +43,7 @@ class BagStore:
             self._bags.append(bag.to(self.device))
             return
         path = self._folder / f"{len(self._bags)}.safetensors"
-        save_file({"features": bag.features, **vars(bag.adjacency)}, path)
+        path.write_bytes(save({"features": bag.features, **vars(bag.adjacency)}))
         self._bags.append(path)
 
     def __getitem__(self, index: int) -> Bag:

@@ -1,6 +1,7 @@
 """Fit a network: validation, the best epoch kept, and a stop or a kill that loses nothing."""
 
 import copy
+import io
 import math
 import pickle
 from collections.abc import Sequence
@@ -101,8 +102,9 @@ def _judge(verdicts: Verdicts, labels: Sequence[int]) -> tuple[float, float]:
 
 def _save(path: Path, optimisation: Optimisation, history: list[Epoch], best: _Best) -> None:
     state = optimisation.state(), list(map(astuple, history)), tuple(vars(best).values())
-    with whole_file(path) as temporary, temporary.open("wb") as file:
-        torch.save(state, file)
+    torch.save(state, content := io.BytesIO())  # Given a file, it hides a full disk.
+    with whole_file(path) as temporary:
+        temporary.write_bytes(content.getbuffer())
 
 
 def _resume(path: Path, optimisation: Optimisation) -> tuple[list[Epoch], _Best | None]:

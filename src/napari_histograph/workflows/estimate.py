@@ -11,9 +11,8 @@ from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
 from napari_histograph.storage.cache import cache_folder
 from napari_histograph.training.lesson import Split
-from napari_histograph.workflows.check import inspect, require_trainable
+from napari_histograph.workflows.inspection import inspect, require_trainable
 from napari_histograph.workflows.tile_family import TileTrainer
-from napari_histograph.workflows.train import gather
 
 _SLIDES_TRIED = 6
 
@@ -37,7 +36,7 @@ def estimate(
     with scratch(cache_folder()) as spill:
         trainer = TileTrainer(found, spill)
         start = time.perf_counter()
-        tried = len(gather(trainer, sample, progress).cohort.cases)
+        tried = len(sample.visit(trainer.add, trainer.stage, progress).cohort.cases)
         reading = time.perf_counter() - start
         if not tried:
             raise SettingsError("None of the slides that were tried for an estimate has tissue.")

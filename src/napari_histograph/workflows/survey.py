@@ -84,7 +84,7 @@ class Surveyor:
             except SlideError as failure:
                 if slide:
                     slide.close()
-                return failure.bare()
+                return SlideError(path, failure.cause)  # With no traceback to hold its pixels.
 
         failures = []
         progress.report(stage, 0)

@@ -26,8 +26,8 @@ from napari_histograph.settings import Recipe, Runtime
 from napari_histograph.storage.card import ModelCard, TileFacts, read_card
 from napari_histograph.storage.model import load_weights
 from napari_histograph.training.lesson import Split
-from napari_histograph.workflows.check import Inspection
 from napari_histograph.workflows.family import Called, Verdict
+from napari_histograph.workflows.inspection import Inspection
 from napari_histograph.workflows.preview import Preview
 
 _ARCHITECTURE = {"method", "blocks", "growth", "block"}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from napari_histograph import __version__
-from napari_histograph.cohort.split import hold_out, linked_groups
+from napari_histograph.cohort.split import hold_out
 from napari_histograph.errors import SlideError
 from napari_histograph.files.atomic import scratch
 from napari_histograph.files.identity import digest
@@ -20,15 +20,13 @@ from napari_histograph.storage.card import ModelCard
 from napari_histograph.storage.model import require_room, save_model
 from napari_histograph.training.lesson import Split
 from napari_histograph.training.loop import Fit, fit
-from napari_histograph.workflows.check import (
+from napari_histograph.workflows.graph_family import GraphTrainer
+from napari_histograph.workflows.inspection import (
     PATIENTS_UNKNOWN,
     Inspection,
     inspect,
     require_trainable,
 )
-from napari_histograph.workflows.family import Trainer
-from napari_histograph.workflows.graph_family import GraphTrainer
-from napari_histograph.workflows.survey import Surveyor
 from napari_histograph.workflows.tile_family import TileTrainer
 
 
@@ -64,7 +62,7 @@ def train(
         trainer = (
             TileTrainer(found, spill) if settings.votes else GraphTrainer(found.settings, spill)
         )
-        found = require_trainable(gather(trainer, found, progress))
+        found = require_trainable(found.visit(trainer.add, trainer.stage, progress))
         split = _split(found)
         contents = [
             found.headers[case.slide].model_dump(exclude={"path"}) for case in found.cohort.cases
@@ -94,19 +92,10 @@ def train(
     return Trained(folder, card, validation, list(found.cohort.left_out), list(found.weaknesses()))
 
 
-def gather(trainer: Trainer, found: Inspection, progress: Progress) -> Inspection:
-    """Give the trainer each slide that it can use. The others leave the cohort."""
-    failures = Surveyor(found.settings).each(found.slides(), trainer.add, trainer.stage, progress)
-    return found.without(failures)
-
-
 def _split(found: Inspection) -> Split:
     cases, classes = found.cohort.cases, list(found.cohort.classes)
     labels = [classes.index(case.label) for case in cases]
-    groups = linked_groups(
-        [case.patient for case in cases], [found.headers[case.slide].fingerprint for case in cases]
-    )
-    held = hold_out(labels, groups, found.settings.validation_share, found.settings.seed)
+    held = hold_out(labels, found.groups, found.settings.validation_share, found.settings.seed)
     return Split(classes, labels, np.flatnonzero(~held).tolist(), np.flatnonzero(held).tolist())
 
 
@@ -125,6 +114,8 @@ def _scores(found: Inspection, split: Split, outcome: Fit) -> Scores | None:
 def _caveats(found: Inspection, outcome: Fit, scores: Scores | None) -> Iterator[str]:
     if outcome.stopped:
         yield "Training was stopped early."
+    for label, what, _ in found.confounds():
+        yield f"The class {label} coincided with a {what}, which the model may have learnt instead."
     if scores is None:
         yield "No slides were held out, so there are no scores and the last epoch was kept."
         return

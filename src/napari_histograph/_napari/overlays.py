@@ -1,0 +1,117 @@
+"""The layers over the open slide, changed one at a time so that the window never stands still."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from napari.layers import Layer, Shapes, Vectors
+from qtpy.QtCore import QObject
+
+from napari_histograph._napari import layers
+from napari_histograph._napari.layers import SLIDE, Document, tag_of
+from napari_histograph._napari.parts import pause
+from napari_histograph._napari.placement import LayerData
+from napari_histograph._napari.runner import sparing_old_objects
+from napari_histograph.exports.names import REGION, TISSUE
+
+_BREATH_MS = 5
+
+
+class Overlays(QObject):
+    """The layers of `document`, by role. `shown` is the role that was chosen to be seen."""
+
+    def __init__(self, owner: QObject, viewer: Any, adopt: Callable[[Any, str], None]) -> None:
+        """`adopt` is told of each new layer and its role."""
+        super().__init__(owner)
+        self._stack, self._adopt = viewer.layers, adopt
+        self._waiting: dict[str, LayerData] = {}
+        self._next, self._held = pause(self, self._put_next), ExitStack()
+        self.destroyed.connect(self._held.close)
+        self.document: Document | None = None
+        self.shown = ""
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting)
+
+    def __iter__(self) -> Iterator[tuple[Any, str]]:
+        for layer in list(self._stack):
+            document, role = tag_of(layer.metadata)
+            if document is self.document and role and role != SLIDE:
+                yield layer, role
+
+    def find(self, role: str) -> Any:
+        tag = (self.document, role)
+        return next((layer for layer in self._stack if tag_of(layer.metadata) == tag), None)
+
+    def switch(self, document: Document | None) -> None:
+        self.document, self._waiting = document, {}
+        self.shown = layers.first_shown(document.result) if document and document.result else ""
+        for layer, role in self:
+            self._adopt(layer, role)
+
+    def put(self, found: dict[str, LayerData]) -> None:
+        """Add these layers or update them. The first is there on return."""
+        self._waiting |= found
+        self._held.enter_context(sparing_old_objects())
+        self._put_next()
+
+    def keep_only(self, *roles: str) -> None:
+        self.drop(*({role for _, role in self} | set(self._waiting)) - set(roles))
+
+    def drop(self, *roles: str) -> None:
+        self._waiting = {role: data for role, data in self._waiting.items() if role not in roles}
+        with sparing_old_objects():  # napari collects garbage for each layer that goes.
+            for layer, role in self:
+                if role in roles:
+                    self._stack.remove(layer)
+
+    def show_only(self, shown: str) -> None:
+        self.shown = shown
+        for layer, role in self:
+            if layer.visible != (visible := layers.is_shown(role, shown)):
+                layer.visible = visible
+
+    def _put_next(self) -> None:
+        if self._waiting and self.document and self.find(SLIDE):
+            role = next(iter(self._waiting))
+            ((data, style, kind),) = layers.tagged(
+                self.document, {role: self._waiting.pop(role)}, self.shown
+            )
+            if layer := self.find(role):
+                _update(layer, data, style)
+            else:
+                self._add(Layer.create(data, style, kind), role)
+            if self._waiting:
+                self._next.start(_BREATH_MS)
+                return
+        self._waiting = {}
+        self._held.close()
+
+    def _add(self, layer: Any, role: str) -> None:
+        active = self._stack.selection.active
+        lower = [other for other, own in self if layers.height(own) <= layers.height(role)]
+        self._stack.insert(self._stack.index(lower[-1] if lower else self.find(SLIDE)) + 1, layer)
+        in_hand = active is not None and tag_of(active.metadata)[1] in (TISSUE, REGION)
+        self._stack.selection.active = active if in_hand else self.find(SLIDE)
+        self._adopt(layer, role)
+
+
+def _update(layer: Any, data: Any, style: dict[str, Any]) -> None:
+    """Far quicker than a new layer, and the user's opacity, brush and undo history stay."""
+    if style["name"] == TISSUE and np.array_equal(layer.data != 0, data):
+        return
+    if isinstance(layer, Shapes):
+        layer.data = data
+        return
+    visible = layer.visible
+    with layer.events.visible.blocker():
+        # Hidden, it would colour the new vectors by the old ones' indices.
+        layer.visible = visible or isinstance(layer, Vectors)
+        layer.data = data
+        for name, value in style.items():
+            if name not in ("opacity", "name", "metadata", "units", "rgb", "visible"):
+                setattr(layer, name, value)
+        if not visible:
+            layer.visible = False

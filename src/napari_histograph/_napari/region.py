@@ -1,0 +1,41 @@
+"""A rectangle that the user draws, to classify that part of the slide alone."""
+
+from collections.abc import Callable
+
+from qtpy.QtWidgets import QHBoxLayout, QWidget
+
+from napari_histograph._napari import layers
+from napari_histograph._napari.parts import button
+from napari_histograph._napari.workspace import Workspace
+from napari_histograph.errors import SettingsError
+from napari_histograph.exports.names import REGION
+from napari_histograph.result import Region
+
+
+class RegionButtons(QWidget):
+    def __init__(self, workspace: Workspace, classify: Callable[[], None]) -> None:
+        super().__init__()
+        self.workspace = workspace
+        self.draw_button = button("Draw a region", self._draw)
+        self.draw_button.setToolTip("Then drag a rectangle on the slide.")
+        self.classify_button = button("Classify this region", classify)
+        row = QHBoxLayout(self)
+        row.setContentsMargins(0, 0, 0, 0)
+        row.addWidget(self.draw_button)
+        row.addWidget(self.classify_button)
+
+    def take(self) -> Region:
+        """The box around what was drawn last, in level-0 pixels."""
+        layer = self.workspace.layer(REGION)
+        if layer is None or not layer.data:
+            raise SettingsError('Press "Draw a region", and drag a rectangle on the slide.')
+        layer.mode = "pan_zoom"
+        (top, left), (bottom, right) = layer.data[-1].min(axis=0), layer.data[-1].max(axis=0)
+        return float(left), float(top), float(right - left), float(bottom - top)
+
+    def _draw(self) -> None:
+        if document := self.workspace.document:
+            self.workspace.overlays.put({REGION: layers.region(document.info, None)})
+            if layer := self.workspace.layer(REGION):
+                self.workspace.viewer.layers.selection.active = layer
+                layer.mode = "add_rectangle"

@@ -1,0 +1,137 @@
+"""A cohort's labels and headers, and what they say against training on it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from napari_histograph.cohort.cohort import Cohort
+from napari_histograph.cohort.confounds import coinciding, size_names
+from napari_histograph.cohort.reading import read_cohort
+from napari_histograph.cohort.split import linked_groups
+from napari_histograph.errors import CohortError, SlideError
+from napari_histograph.imaging.likeness import Look, copies
+from napari_histograph.imaging.scale import default_mpp
+from napari_histograph.imaging.slide import Slide, SlideInfo
+from napari_histograph.progress import Progress
+from napari_histograph.result import Result
+from napari_histograph.settings import Settings
+from napari_histograph.workflows.survey import Surveyor, info
+
+PATIENTS_UNKNOWN = (
+    "Patients are not known, so slides are split one by one. If a patient has several, "
+    "scores will be too high."
+)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A cohort's readable slides with their headers; `cohort.left_out` has the others."""
+
+    cohort: Cohort
+    headers: Mapping[Path, SlideInfo]
+    settings: Settings
+    looks: Mapping[Path, Look] = field(default_factory=dict)
+
+    def without(self, failures: list[SlideError]) -> "Inspection":
+        failed = {failure.path for failure in failures}
+        cases = [case for case in self.cohort.cases if case.slide not in failed]
+        left_out = [*self.cohort.left_out, *failures]
+        return replace(self, cohort=replace(self.cohort, cases=cases, left_out=left_out))
+
+    def visit(
+        self, work: Callable[[Slide, Result, Progress], None], stage: str, progress: Progress
+    ) -> "Inspection":
+        """Give `work` each slide with its patches. Those that fail leave the cohort."""
+        looks = {}
+
+        def look(slide: Slide, result: Result, part: Progress) -> None:
+            looks[result.slide.path] = Look.of(slide, result.tissue.mask)
+            work(slide, result, part)
+
+        sizes = {case.slide: self.headers[case.slide].mpp for case in self.cohort.cases}
+        failures = Surveyor(self.settings).each(sizes, look, stage, progress)
+        return replace(self, looks=looks).without(failures)
+
+    @cached_property
+    def images(self) -> list[int]:
+        """A number for each case, which copies of one image share."""
+        headers = [self.headers[case.slide] for case in self.cohort.cases]
+        alike = copies([self.looks[header.path] for header in headers] if self.looks else [])
+        return linked_groups([header.fingerprint for header in headers], pairs=alike)
+
+    @cached_property
+    def groups(self) -> list[int]:
+        """A number for each case, which those that must stay on one side of a split share."""
+        return linked_groups([case.patient for case in self.cohort.cases], self.images)
+
+    def obstacles(self) -> Iterator[str]:
+        """What makes training impossible."""
+        cohort = self.cohort
+        if len(cohort.classes) < 2:
+            found = f"only one class, {next(iter(cohort.classes))}" if cohort.cases else "no slide"
+            cause = f" Left out, for example: {cohort.left_out[-1]}" if cohort.left_out else ""
+            yield f"{cohort.source}: has {found} to train on; two classes are needed.{cause}"
+        headers = [self.headers[case.slide] for case in cohort.cases]
+        unknown = [h.path for h in headers if not h.mpp and (self.settings.mpp or h.scanned)]
+        if unknown:
+            yield (
+                f"{len(unknown)} of {len(headers)} slides lack a pixel size: {unknown[0]}, for "
+                'one. Give it in µm ("Pixel size if missing", --slide-mpp, or a column mpp).'
+            )
+
+    def weaknesses(self) -> Iterator[str]:
+        """What training survives, but the user should put right."""
+        same_image = defaultdict(list)
+        for case, image in zip(self.cohort.cases, self.images, strict=True):
+            same_image[image].append(case)
+            if case.mpp and len(set(size_names([case.mpp, self.headers[case.slide].mpp]))) > 1:
+                yield (
+                    f"{case.slide}: the sheet gives a pixel size of {case.mpp:.3g} µm, but the "
+                    f"file gives {self.headers[case.slide].mpp:.3g}. The file's is used."
+                )
+        for same in (cases for cases in same_image.values() if len(cases) > 1):
+            listed = " and ".join(f"{case.slide} ({case.label})" for case in same)
+            yield f"{listed} are the same image. They are kept on one side of the split."
+        for label, slides in self.cohort.classes.items():
+            if 1 in (slides, self.cohort.patients(label)):
+                yield f"{label} has only one patient: it is trained on, but cannot be scored."
+        for label, what, values in self.confounds():
+            yield (
+                f"The class {label} coincides with a {what} ({', '.join(values)}). A model may "
+                f"learn the {what} instead of the disease, and still score well. Add slides that "
+                "break the link."
+            )
+
+    def confounds(self) -> Iterator[tuple[str, str, list[str]]]:
+        """Each class that goes with a scanner or a pixel size, and with which."""
+        headers = [self.headers[case.slide] for case in self.cohort.cases]
+        for what, values in (
+            ("scanner", [header.scanner for header in headers]),
+            ("pixel size", size_names([header.mpp for header in headers])),
+        ):
+            for label, typical in coinciding([case.label for case in self.cohort.cases], values):
+                yield label, what, typical
+
+
+def inspect(
+    source: Path, slides: str | Path | None, settings: Settings, progress: Progress
+) -> Inspection:
+    """Read the labels and every header, and settle the pixel size to work at."""
+    cohort = read_cohort(source, Path(slides) if slides else None, settings)
+    headers, failures = {}, []
+    for number, case in enumerate(cohort.cases):
+        progress.report("Reading headers", number / len(cohort.cases))
+        try:
+            headers[case.slide] = info(case.slide, slide_mpp=case.mpp or settings.slide_mpp)
+        except SlideError as failure:
+            failures.append(SlideError(case.slide, failure.cause))
+    mpp = settings.mpp or default_mpp([header.mpp for header in headers.values()])
+    return Inspection(cohort, headers, settings.model_copy(update={"mpp": mpp})).without(failures)
+
+
+def require_trainable(inspection: Inspection) -> Inspection:
+    if obstacle := next(inspection.obstacles(), None):
+        raise CohortError(obstacle)
+    return inspection

@@ -1,0 +1,57 @@
+"""The quicker forms of the encoders give what timm's own give."""
+
+import copy
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import timm
+import torch
+from drawings import field, write_photo
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+import napari_histograph as hg
+from napari_histograph.features.encoder import CONVOLUTIONAL
+from napari_histograph.features.tuning import tune
+from napari_histograph.features.winograd import WinogradConv
+
+
+def relative_error(found, expected):
+    return float((found - expected).norm() / expected.norm())
+
+
+sides = st.sampled_from([3, 4, 7, 8, 14, 15, 28])
+
+
+@given(st.integers(1, 70), sides, sides, st.booleans())
+@torch.no_grad()
+def test_winograds_convolution_is_the_direct_one(count, height, width, bias):
+    torch.manual_seed(count)
+    conv, images = nn.Conv2d(5, 6, 3, padding=1, bias=bias), torch.randn(count, 5, height, width)
+    assert relative_error(WinogradConv(conv)(images), conv(images)) < 1e-4
+
+
+@pytest.mark.parametrize("name", [*CONVOLUTIONAL.values(), "resnet26d"])
+@torch.no_grad()
+def test_a_tuned_network_gives_the_plain_ones_features(name):
+    torch.manual_seed(0)
+    plain = timm.create_model(name, num_classes=0).eval()
+    for norm in (part for part in plain.modules() if isinstance(part, nn.BatchNorm2d)):
+        for values in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+            values.uniform_(0.4, 1.2)
+    tuned = tune(copy.deepcopy(plain), torch.device("cpu"), torch.float32)
+    for images in (torch.randn(5, 3, 112, 112), torch.randn(1, 3, 224, 224)):
+        expected = plain(images)
+        assert relative_error(tuned(images), expected) < 1e-3
+        # Biases dominate an untrained network, so what tells images apart is checked as well.
+        assert relative_error(tuned(-images) - tuned(images), plain(-images) - expected) < 0.05
+
+
+def test_extracting_leaves_torchs_thread_count_as_it_was(tmp_path, empty_cache):
+    before = torch.get_num_threads()
+    hg.patch_graph(write_photo(tmp_path / "a.png", field()))
+    with ThreadPoolExecutor(1) as later:
+        assert (torch.get_num_threads(), later.submit(torch.get_num_threads).result()) == (
+            before,
+        ) * 2
