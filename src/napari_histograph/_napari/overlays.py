@@ -15,7 +15,8 @@ from napari_histograph._napari.placement import LayerData
 from napari_histograph._napari.runner import sparing_old_objects
 from napari_histograph.exports.names import REGION, TISSUE
 
-_BREATH_MS = 5
+_BREATH_MS = 15
+_KEPT = ("opacity", "name", "metadata", "units", "rgb", "visible", "vector_style")
 
 
 class Overlays(QObject):
@@ -105,13 +106,15 @@ def _update(layer: Any, data: Any, style: dict[str, Any]) -> None:
     if isinstance(layer, Shapes):
         layer.data = data
         return
-    visible = layer.visible
+    # Hidden, it would colour the new vectors by the old ones' indices.
+    wake = isinstance(layer, Vectors) and not layer.visible
     with layer.events.visible.blocker():
-        # Hidden, it would colour the new vectors by the old ones' indices.
-        layer.visible = visible or isinstance(layer, Vectors)
+        if wake:
+            layer.visible = True
         layer.data = data
         for name, value in style.items():
-            if name not in ("opacity", "name", "metadata", "units", "rgb", "visible"):
+            placed = name in ("scale", "translate") and np.array_equal(getattr(layer, name), value)
+            if not placed and name not in _KEPT:  # Each change draws the layer again.
                 setattr(layer, name, value)
-        if not visible:
+        if wake:
             layer.visible = False

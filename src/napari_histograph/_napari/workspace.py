@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
-from napari.layers import Image, Layer
+from napari.layers import Image, Labels, Layer
 from qtpy.QtCore import QObject, Signal
 
 from napari_histograph._napari import layers
@@ -70,6 +70,7 @@ class Workspace(QObject):
         viewer.scene.camera.events.center.connect(self._view_moved)
         viewer.layers.events.inserted.connect(self._layers_changed)
         viewer.layers.events.removed.connect(self._layers_changed)
+        Labels(np.zeros((2, 2), np.uint8))  # The first imports for 0.2 s: now, not in mid-job.
         self._sync()
 
     @property
@@ -207,9 +208,13 @@ class Workspace(QObject):
         self.invalidated.emit()
         self.document.result = result = repaint(result, mask)
         self._repainted[result.slide.fingerprint] = result.tissue
-        self.overlays.keep_only(TISSUE, PATCHES, REGION)
         self.overlays.show_only(TISSUE)
-        self._patching.start(lambda _: {PATCHES: layers.patches(result)}, self.overlays.put)
+
+        def redraw(patches: LayerData) -> None:
+            self.overlays.keep_only(TISSUE, PATCHES, REGION)
+            self.overlays.put({PATCHES: patches})
+
+        self._patching.start(lambda _: layers.patches(result), redraw)
         self.changed.emit()
         return True
 

@@ -30,7 +30,7 @@ _SOME = 0.02
 # Pixels of the mask.
 _SPECK, _HOLE = 12, 200
 # Micrometres across, and grey levels by which a membrane stands out.
-_FAT_CELL, _MEMBRANE = 130, 5
+_FAT_CELL, _MEMBRANE = 130, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,14 +113,15 @@ def _stain(picture: Pixels) -> tuple[Pixels, tuple[int, int]]:
 def _mesh(stain: Pixels, usable: Mask, cell: float) -> Mask:
     """Where thin, stained lines enclose spaces no larger than a fat cell, `cell` pixels wide."""
     ridges = cv2.morphologyEx(stain, cv2.MORPH_TOPHAT, np.ones((5, 5), np.uint8))
-    # In a coarse picture, a membrane is a smaller share of its pixel.
-    noise, faintest = np.median(ridges[::4, ::4]), np.clip(cell // 4, 2, _MEMBRANE)
-    lines = _without_small((ridges >= faintest + 2 * noise) & usable, int(3 * cell) + _SPECK, 8)
+    # Above the noise. In a coarse picture a membrane is fainter, being less of its pixel.
+    least = max(_MEMBRANE, min(cell // 4, _MEMBRANE + 1) + 2 * np.median(ridges[::4, ::4]))
+    lines = _without_small((ridges >= least) & usable, int(cell / 3), 8)
     # Membranes tear, so short gaps are bridged. Lines that enclose nothing are then dropped.
-    gap, lone = (np.ones((int(cell / n) // 2 * 2 + 3,) * 2, np.uint8) for n in (5, 3))
+    gap, lone = (np.ones((int(cell / n) // 2 * 2 + 5,) * 2, np.uint8) for n in (8, 4))
     walls = cv2.morphologyEx(lines.view(np.uint8), cv2.MORPH_CLOSE, gap, borderValue=0).view(bool)
     filled = ~_without_small(~walls, int(cell**2))
-    return cv2.morphologyEx(filled.view(np.uint8), cv2.MORPH_OPEN, lone).view(bool)
+    solid = cv2.morphologyEx(filled.view(np.uint8), cv2.MORPH_OPEN, lone).view(bool)
+    return _without_small(solid, int(cell**2))
 
 
 def _otsu(signal: Pixels, limits: tuple[int, int]) -> Mask:

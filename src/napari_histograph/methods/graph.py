@@ -38,7 +38,10 @@ def build_graph(
         keys = (np.minimum(own, found) * count + np.maximum(own, found))[
             (found != own) & (found >= 0)
         ]
-        keys = np.setdiff1d(keys, touching[:, 0] * count + touching[:, 1])
+        # numpy's own set operations would hold the interpreter, and so the window, meanwhile.
+        taken = touching[:, 0] * count + touching[:, 1]
+        keys = torch.from_numpy(keys).unique().numpy()
+        keys = keys[np.isin(keys, taken, assume_unique=True, invert=True, kind="sort")]
         alike = np.stack(np.divmod(keys, count), axis=1)
         distances = _distances(features, alike)
         threshold = settings.edge_distance or _quantile(features, settings.edge_quantile)
