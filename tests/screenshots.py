@@ -54,8 +54,8 @@ def main():
     press(train.train_button)
     shoot("train", train)
     press(classify.classify_button)
-    classify.shown.setCurrentText("Clusters, level 1")
-    classify.gallery.pick(classify.gallery.clusters.item(0).data(256))
+    classify.evidence.shown.setCurrentText("Clusters, level 1")
+    classify.evidence.gallery.pick(classify.evidence.gallery.clusters.item(0).data(256))
     shoot("clusters", classify)
 
     for done, name in zip(hg.demo("demo"), ("evidence", "votes"), strict=True):

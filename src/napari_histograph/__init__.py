@@ -6,11 +6,16 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from napari_histograph.annotations.qupath import write_annotations as write_annotations
+    from napari_histograph.annotations.reading import read_annotations as read_annotations
     from napari_histograph.errors import HistographError as HistographError
     from napari_histograph.progress import Progress as Progress
     from napari_histograph.storage.cache import cache as cache
     from napari_histograph.storage.results import load_result as load_result
     from napari_histograph.workflows.check import check as check
+    from napari_histograph.workflows.correct import compare as compare
+    from napari_histograph.workflows.correct import rescore as rescore
+    from napari_histograph.workflows.correct import restrict as restrict
     from napari_histograph.workflows.demo import demo as demo
     from napari_histograph.workflows.estimate import estimate as estimate
     from napari_histograph.workflows.export import export as export
@@ -18,6 +23,9 @@ if TYPE_CHECKING:
     from napari_histograph.workflows.extract import patch_graph as patch_graph
     from napari_histograph.workflows.predict import classify as classify
     from napari_histograph.workflows.predict import predict as predict
+    from napari_histograph.workflows.review import decide as decide
+    from napari_histograph.workflows.review import reopen as reopen
+    from napari_histograph.workflows.review import worklist as worklist
     from napari_histograph.workflows.survey import find_patches as find_patches
     from napari_histograph.workflows.survey import info as info
     from napari_histograph.workflows.train import train as train
@@ -28,6 +36,8 @@ _HOMES = {
     "cache": "storage.cache",
     "check": "workflows.check",
     "classify": "workflows.predict",
+    "compare": "workflows.correct",
+    "decide": "workflows.review",
     "demo": "workflows.demo",
     "estimate": "workflows.estimate",
     "export": "workflows.export",
@@ -37,8 +47,14 @@ _HOMES = {
     "load_result": "storage.results",
     "patch_graph": "workflows.extract",
     "predict": "workflows.predict",
+    "read_annotations": "annotations.reading",
+    "reopen": "workflows.review",
+    "rescore": "workflows.correct",
+    "restrict": "workflows.correct",
     "train": "workflows.train",
     "view": "_napari.window",
+    "worklist": "workflows.review",
+    "write_annotations": "annotations.qupath",
 }
 
 

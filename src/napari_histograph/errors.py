@@ -19,6 +19,10 @@ class ModelError(HistographError):
     """A model, or its encoder's weights, cannot be had or used."""
 
 
+class AnnotationError(HistographError):
+    """An annotation file cannot be read, or is not for this slide."""
+
+
 class StorageError(HistographError):
     """A result cannot be read, or an output cannot be written without loss."""
 
@@ -45,6 +49,10 @@ class SlideError(HistographError):
     def bare(self) -> "SlideError":
         """A copy to keep: a traceback would hold on to the slide's pixels."""
         return SlideError(self.path, self.cause)
+
+
+class MovedError(SlideError):
+    """A result's slide is not where it was. The user may know where it is."""
 
 
 class Cancelled(HistographError):

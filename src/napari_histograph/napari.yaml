@@ -18,6 +18,12 @@ contributions:
     - id: napari-histograph.write_geojson
       title: Save layers as GeoJSON
       python_name: napari_histograph._napari.writers:write_geojson
+    - id: napari-histograph.write_ome_zarr
+      title: Save layers as OME-Zarr labels
+      python_name: napari_histograph._napari.writers:write_ome_zarr
+    - id: napari-histograph.write_report
+      title: Save a case report
+      python_name: napari_histograph._napari.writers:write_report
     - id: napari-histograph.write_csv
       title: Save the patch table
       python_name: napari_histograph._napari.writers:write_csv
@@ -36,6 +42,9 @@ contributions:
     - id: napari-histograph.classify
       title: Classify the open slide
       python_name: napari_histograph._napari.classify_widget:ClassifyWidget
+    - id: napari-histograph.review
+      title: Review a folder of results
+      python_name: napari_histograph._napari.review_widget:ReviewWidget
   readers:
     - command: napari-histograph.read
       accepts_directories: true
@@ -50,6 +59,14 @@ contributions:
       display_name: regions for QuPath
       layer_types: ["image*", "labels*", "points*", "vectors*", "shapes*"]
       filename_extensions: [".geojson"]
+    - command: napari-histograph.write_ome_zarr
+      display_name: labels as OME-Zarr
+      layer_types: ["image*", "labels*", "points*", "vectors*", "shapes*"]
+      filename_extensions: [".zarr"]
+    - command: napari-histograph.write_report
+      display_name: case report
+      layer_types: ["image*", "labels*", "points*", "vectors*", "shapes*"]
+      filename_extensions: [".html"]
     - command: napari-histograph.write_csv
       display_name: patch or tile table
       layer_types: ["image*", "labels*", "points*", "vectors*", "shapes*"]
@@ -69,6 +86,8 @@ contributions:
       display_name: Train
     - command: napari-histograph.classify
       display_name: Classify
+    - command: napari-histograph.review
+      display_name: Review
   sample_data:
     - command: napari-histograph.sample
       key: synthetic-slide

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +16,10 @@ from napari_histograph.imaging.patch_map import Raster
 from napari_histograph.imaging.quadtree import Tiling
 from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.imaging.tissue import Tissue
+from napari_histograph.review import Review
 
 NOTHING_FOUND = ("normal", "benign", "negative")
+CLOSE_CALL, RULES_DISAGREE = "close call", "rules disagree"
 # x, y, width and height.
 Region = tuple[float, float, float, float]
 
@@ -71,6 +74,10 @@ class Graph:
     def edges(self) -> NDArray[np.int32]:
         return self.pairs[self.distances <= self.threshold]
 
+    def neighbours(self, patch: int) -> NDArray[np.int32]:
+        rows, sides = np.divmod(np.flatnonzero(self.pairs.ravel() == patch), 2)
+        return self.pairs[rows, 1 - sides][self.distances[rows] <= self.threshold]
+
 
 class Call(BaseModel, frozen=True):
     """A model's verdict on a slide.
@@ -79,6 +86,8 @@ class Call(BaseModel, frozen=True):
         rules: what the sum, product and max rules each said, if tiles voted.
         model: identifies the model's weights and settings.
         key: identifies the slide, patches, features and model that together gave the verdict.
+        about: the model in a few lines, for a reader who does not have it.
+        features: how those that it rests on were made, if it rests on any.
     """
 
     classes: tuple[str, ...]
@@ -89,6 +98,18 @@ class Call(BaseModel, frozen=True):
     model: str
     method: str
     key: str
+    about: tuple[str, ...] = ()
+    features: Provenance | None = None
+
+    @property
+    def lead(self) -> float:
+        """Over the nearest rival. It is below zero if a vote went against the mean."""
+        rivals = self.by_class
+        return rivals.pop(self.prediction) - max(rivals.values())
+
+    @property
+    def doubtful(self) -> bool:
+        return CLOSE_CALL in self.flags or RULES_DISAGREE in self.flags
 
     @property
     def by_class(self) -> dict[str, float]:
@@ -157,6 +178,8 @@ class Result:
 
     Attributes:
         region: if only part of the slide was looked at, the rectangle that holds it.
+        model: the folder of the model that made the call.
+        second: another model's result on the same slide.
     """
 
     slide: SlideInfo
@@ -169,6 +192,9 @@ class Result:
     tiling: Tiling | None = None
     votes: Votes | None = None
     region: Region | None = None
+    model: Path | None = None
+    second: "Result | None" = None
+    review: Review = field(default_factory=Review)
 
     def in_region(self, points: NDArray[np.float64]) -> NDArray[np.bool_]:
         x, y, width, height = self.region or (0, 0, self.slide.width, self.slide.height)

@@ -1,33 +1,35 @@
 """Patches a second from an unopened slide to features, beside the peers.
 
 As for the peers, imports and loading the network are not timed. Ours includes writing the cache
-and the .h5 file. Each peer is installed, with our torch, in an environment of its own.
+and the .h5 file. Each peer is installed in an environment of its own.
 """
 
 import json
 import subprocess
 import sys
-from importlib.metadata import version
 from statistics import median
 
+import torch
 from common import SHARED, generated, options, timed, tool, workspace
 
 import napari_histograph as hg
 
-PEERS = {"lazyslide": ["lazyslide", "timm"], "tiatoolbox": ["tiatoolbox>=2"]}
+PEERS = {
+    "lazyslide": ["lazyslide", "timm", f"torch=={torch.__version__.partition('+')[0]}"],
+    "tiatoolbox": ["tiatoolbox>=2"],
+}
 REAL = SHARED / "data/slides/cmu-1-small-region.svs"
 
 
 def environment(folder, peer):
     python = folder / peer / "bin/python"
     if not (folder / peer / "ready").exists():
-        torch = [f"{name}=={version(name).partition('+')[0]}" for name in ("torch", "torchvision")]
         for command in (
             [sys.executable, "-m", "venv", folder / peer],
-            [python, "-m", "pip", "install", *torch, "uv"],
-            [python, "-m", "uv", "pip", "install", *torch, "openslide-bin", *PEERS[peer]],
+            [python, "-m", "pip", "install", "--quiet", "uv"],
+            [python, "-m", "uv", "pip", "install", "--quiet", "openslide-bin", *PEERS[peer]],
         ):
-            subprocess.run(command, check=True, capture_output=True)
+            subprocess.run(command, check=True)
         (folder / peer / "ready").touch()
     return python
 

@@ -19,6 +19,7 @@ def main():
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--preset")
+    parser.add_argument("--encoder")
     args = parser.parse_args()
 
     with workspace() as folder:
@@ -28,6 +29,7 @@ def main():
             device=args.device,
             precision="float32",
             preset=args.preset,
+            encoder=args.encoder,
         )
         for slides in args.slides:
             runs = []

@@ -53,7 +53,7 @@ def main():
     model = apart(trained, args.folder)  # Apart, so that the first job here has to import torch.
     viewer = napari.Viewer()
     viewer.window.resize(1400, 900)
-    widgets = view, train, classify = list(furnish(viewer, None, model).values())
+    widgets = view, train, classify, _ = list(furnish(viewer, None, model).values())
     watch, space, camera = Watch(widgets), view.workspace, viewer.scene.camera
     watch("", lambda: None)
 
@@ -71,16 +71,21 @@ def main():
         os.environ["HISTOGRAPH_CACHE"] = str(args.folder / "cache")
         watch("classify", classify.classify_button.click)
         for layer in ("Clusters, level 1", "Graph edges"):
-            watch(f"show {layer}", lambda layer=layer: classify.shown.setCurrentText(layer))
+            watch(
+                f"show {layer}", lambda layer=layer: classify.evidence.shown.setCurrentText(layer)
+            )
         camera.center = tuple(space.result.grid.centres[len(space.result.grid) // 2, ::-1] / 2)
         watch("zoom in 30 times", lambda: setattr(camera, "zoom", 30 * camera.zoom))
         watch("move the threshold", lambda: view.edges.slider.setValue(30))
         watch("zoom out", viewer.reset_view)
-        classify.folder.value = folder / "out"
-        watch("export", classify.export_button.click)
-        watch("", view.erase_button.click)
+        classify.export.folder.value = folder / "out"
+        watch("export", classify.export.button.click)
+        watch("", view.brushes.erase_button.click)
         mask = space.layer("Tissue")
-        watch("follow a brush stroke", lambda: mask.paint([n // 3 for n in mask.data.shape], 0))
+        watch(
+            "follow a brush stroke, and rescore",
+            lambda: mask.paint([n // 3 for n in mask.data.shape], 0),
+        )
 
         train.out.value, train.patients.value = folder / "m", "Not known, or one slide each"
         watch(

@@ -8,7 +8,7 @@ from napari_histograph._napari.window import furnish
 
 @pytest.fixture
 def window(make_napari_viewer, qtbot, npe2pm):
-    """A real napari window with the three widgets docked from the plugin's manifest."""
+    """A real napari window with the widgets docked from the plugin's manifest."""
     for plugin in ("napari", "napari-histograph"):
         npe2pm.register(plugin)
     viewer = make_napari_viewer(show=True)

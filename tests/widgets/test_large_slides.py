@@ -7,22 +7,11 @@ import numpy as np
 import pytest
 import vendors
 from drawings import section
-from qtpy.QtCore import Qt
 
 import napari_histograph as hg
 from napari_histograph._napari import graph_layers
 from napari_histograph.exports.names import SO_FAR
 from napari_histograph.workflows import preview
-
-
-def drag(window, start, end):
-    (canvas, first), (_, last) = window.on_canvas(*start), window.on_canvas(*end)
-    window.qtbot.mousePress(canvas, Qt.MouseButton.LeftButton, pos=first)
-    for point in ((first + last) / 2, last):
-        window.qtbot.wait(60)
-        window.qtbot.mouseMove(canvas, point)
-    window.qtbot.wait(60)
-    window.qtbot.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=last)
 
 
 @pytest.mark.parametrize("family", ["model", "voting_model"])
@@ -36,13 +25,13 @@ def test_a_drawn_rectangle_is_classified_alone(window, request, family, slide, t
         (((1000, 900), (550, 400)), "tumour"),
     ):
         window.click(buttons.draw_button)
-        drag(window, *corners)
+        window.drag(*corners)
         window.click(buttons.classify_button)
         box = [*np.min(corners, axis=0), *np.ptp(corners, axis=0)]
         assert window.result.region == pytest.approx(box, abs=8)
         assert window.result.call == hg.classify(model, slide, region=window.result.region).call
         assert window.result.call.prediction == call
-        assert "region only" in window.classify.verdict.headline.text()
+        assert "region only" in window.classify.evidence.verdict.headline.text()
         assert "Region" in window.shown()
     assert window.viewer.layers.save(str(tmp_path / "a.geojson"))
     features = json.loads((tmp_path / "a.geojson").read_text())["features"]

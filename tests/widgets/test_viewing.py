@@ -48,16 +48,15 @@ def test_every_layer_shows_a_patchs_value_at_that_patch(window, model, slide):
         assert node == tuple(centre[::-1] * 0.5)
 
 
-def test_painting_with_the_mouse_moves_the_patches_and_drops_the_call(window, model, slide):
+def test_painting_with_the_mouse_moves_the_patches_and_updates_the_call(window, model, slide):
     before = window.classified(slide, model)
     x, y = before.grid.centres[before.explanation.evidence[:, 1].argmax()]
-    window.click(window.slide.erase_button)
+    window.click(window.slide.brushes.erase_button)
     window.viewer.layers["Tissue"].brush_size = 110
     window.click_slide(x, y)
     assert np.hypot(*(window.result.grid.centres - (x, y)).T).min() > 300
-    assert [layer.name for layer in window.viewer.layers][1:] == ["Tissue", "Patches"]
-    assert not window.classify.verdict.headline.text()
-    window.click(window.classify.classify_button)
+    assert "Call: normal" in window.slide.summary.text()
+    assert window.shown() == {"Tissue", "Patches"}
     assert window.result.call.prediction == "normal"
     assert "tissue repainted" in window.result.call.flags
     window.viewer.layers["Tissue"].visible = True
@@ -76,7 +75,7 @@ def test_painting_survives_a_look_at_another_slide(window, slide, tmp_path):
     window.drop(slide)
     window.click(window.slide.tissue_button)
     assert 0 < len(window.result.grid) < found / 2
-    window.click(window.slide.reset_button)
+    window.click(window.slide.brushes.reset_button)
     assert len(window.result.grid) == found
 
 
@@ -94,18 +93,18 @@ def test_the_slider_moves_the_edge_threshold(window, slide):
 
 
 def test_clicking_a_cluster_on_the_slide_shows_its_typical_patches(window, model, slide):
-    result, gallery = window.classified(slide, model), window.classify.gallery
-    window.classify.shown.setCurrentText("Clusters, level 2")
+    result, gallery = window.classified(slide, model), window.classify.evidence.gallery
+    window.classify.evidence.shown.setCurrentText("Clusters, level 2")
     assert window.shown() == {"Clusters, level 2"}
     patch = result.explanation.evidence[:, 1].argmax()
     window.click_slide(*result.grid.centres[patch])
     cluster = result.explanation.clusters[patch, 1]
-    assert gallery.caption.text().startswith(f"Cluster {cluster} has")
-    items = [gallery.patches.item(row) for row in range(gallery.patches.count())]
+    assert gallery.patches.caption.text().startswith(f"Cluster {cluster} has")
+    items = [gallery.patches.pictures.item(row) for row in range(gallery.patches.pictures.count())]
     assert [item.data(256) for item in items] == list(
         result.explanation.typical_patches(2, cluster, 8)
     )
-    gallery.patches.itemClicked.emit(items[0])
+    gallery.patches.pictures.itemClicked.emit(items[0])
     assert window.viewer.scene.camera.center[1:] == tuple(
         result.grid.centres[items[0].data(256), ::-1] / 2
     )
@@ -173,7 +172,7 @@ def test_naparis_save_menu_writes_each_format(window, model, slide, tmp_path):
     layers["Graph edges"].save(str(tmp_path / "edges.geojson"))
     (feature,) = json.loads((tmp_path / "edges.geojson").read_text())["features"]
     assert len(shapely.geometry.shape(feature["geometry"]).geoms) == len(result.graph.edges())
-    window.viewer.add_points([[1, 1]], units="µm")
+    window.viewer.add_image(np.zeros((9, 9)), units="µm")
     with pytest.raises(StorageError, match="Select only"):
         layers.save(str(tmp_path / "b.geojson"))
 

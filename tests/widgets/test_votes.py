@@ -39,7 +39,7 @@ def test_from_training_to_votes_to_export(window, cohort, voting_model, slide, t
     assert result.call.probabilities == pytest.approx(
         hg.classify(voting_model, slide).call.probabilities
     )
-    assert [cell.text() for cell in classify.tally.said.values()] == ["tumour"] * 4
+    assert [cell.text() for cell in classify.evidence.tally.said.values()] == ["tumour"] * 4
     assert window.shown() == {"Votes, level 1"}
     centres = result.tiling.boxes[:, :2] + result.tiling.boxes[:, 2:] / 2
     tumour, normal = (
@@ -51,15 +51,16 @@ def test_from_training_to_votes_to_export(window, cohort, voting_model, slide, t
 
     hover(window, *centres[tumour])
     assert (
-        f"tumour: {percent(result.votes.probabilities[tumour, 1])}" in classify.tally.hovered.text()
+        f"tumour: {percent(result.votes.probabilities[tumour, 1])}"
+        in classify.evidence.tally.hovered.text()
     )
-    classify.shown.setCurrentText("Votes, level 0")
+    classify.evidence.shown.setCurrentText("Votes, level 0")
     hover(window, *centres[tumour] + 9)
     siblings = result.votes.probabilities[result.tiling.fields == result.tiling.fields[tumour], 1]
-    assert f"tumour: {percent(siblings.mean())}" in classify.tally.hovered.text()
+    assert f"tumour: {percent(siblings.mean())}" in classify.evidence.tally.hovered.text()
 
-    classify.folder.value = tmp_path / "out"
-    window.click(classify.export_button)
+    classify.export.folder.value = tmp_path / "out"
+    window.click(classify.export.button)
     assert len(pd.read_csv(tmp_path / "out/biopsy/tiles.csv")) == len(result.tiling)
     window.viewer.layers["Votes, level 0"].save(str(tmp_path / "a.geojson"))
     names = [
@@ -79,7 +80,7 @@ def test_a_rule_that_disagrees_is_marked(window, voting_model, cohort, monkeypat
         tile_family.Voter, "__call__", lambda *_: votes[[0, 1, 4, 5, 2, 3, *range(6, 16)]]
     )
     result = window.classified(cohort / "normal/p0/p0_a.tif", voting_model)
-    said = {rule: cell.text() for rule, cell in window.classify.tally.said.items()}
+    said = {rule: cell.text() for rule, cell in window.classify.evidence.tally.said.items()}
     assert said == {
         "sum": "normal",
         "product": "normal",

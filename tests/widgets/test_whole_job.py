@@ -26,7 +26,7 @@ def test_from_training_to_export(window, cohort, model, slide, tmp_path):
     window.click(classify.classify_button)
     expected = hg.classify(model, slide)
     assert window.result.call.probabilities == pytest.approx(expected.call.probabilities, rel=1e-6)
-    assert classify.verdict.headline.text().startswith("tumour")
+    assert classify.evidence.verdict.headline.text().startswith("tumour")
     assert [layer.name for layer in window.viewer.layers] == [
         *("biopsy.ome.tif", "Tissue", "Patches", "Clusters, level 1", "Clusters, level 2"),
         *("Evidence for normal", "Evidence for tumour", "Graph edges", "Graph nodes"),
@@ -37,8 +37,8 @@ def test_from_training_to_export(window, cohort, model, slide, tmp_path):
     )
     assert red > blue + 30
 
-    out = classify.folder.value = tmp_path / "out"
-    window.click(classify.export_button)
+    out = classify.export.folder.value = tmp_path / "out"
+    window.click(classify.export.button)
     table = pd.read_csv(out / "predictions.csv")
     assert table.p_normal.tolist() == pytest.approx([expected.call.probabilities[0]])
     assert len(pd.read_csv(out / "biopsy/patches.csv")) == len(expected.grid)
@@ -48,9 +48,9 @@ def test_from_training_to_export(window, cohort, model, slide, tmp_path):
         assert np.array_equal(file["features"], expected.features.values)
 
     (out / "biopsy/biopsy.geojson").write_text("mine")
-    window.click(classify.export_button)
+    window.click(classify.export.button)
     assert (out / "biopsy/biopsy.geojson").read_text() == "mine"
-    window.click(classify.exporting.replace_button)
+    window.click(classify.export.jobs.replace_button)
     assert (out / "biopsy/biopsy.geojson").read_text() != "mine"
 
 
@@ -90,6 +90,6 @@ def test_train_names_what_is_wrong_and_can_go_on(window, tmp_path):
 def test_a_class_name_is_never_markup(window, tmp_path):
     model = hg.train(write_cohort(tmp_path / "c", 2, ("<b>x", "<i>y")), tmp_path / "m").folder
     window.classified(tmp_path / "c/<b>x/p0/p0_a.tif", model)
-    headline = window.classify.verdict.headline
+    headline = window.classify.evidence.verdict.headline
     assert (headline.text()[:4], headline.textFormat().name) == ("<b>x", "PlainText")
-    assert "for &lt;b&gt;x" in window.classify.legend.text()
+    assert "for &lt;b&gt;x" in window.classify.evidence.legend.text()

@@ -1,12 +1,15 @@
 """Drive a real window as a user does."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QPoint, Qt
+from qtpy.QtWidgets import QApplication
 
 from napari_histograph._napari.jobs import JobBar
+from napari_histograph._napari.parts import Folding
 
 
 @dataclass
@@ -16,10 +19,15 @@ class Window:
     slide: Any
     train: Any
     classify: Any
+    review: Any
 
     @property
     def result(self):
         return self.slide.workspace.result
+
+    @property
+    def docks(self):
+        return self.slide, self.train, self.classify, self.review
 
     def shown(self):
         return {layer.name for layer in list(self.viewer.layers)[1:] if layer.visible}
@@ -29,8 +37,11 @@ class Window:
         self.settle()
 
     def click(self, button, wait=True):
-        dock = next(d for d in (self.slide, self.train, self.classify) if d.isAncestorOf(button))
+        dock = next(d for d in self.docks if d.isAncestorOf(button))
         dock.parent().raise_()
+        for folding in dock.findChildren(Folding):
+            if folding.isAncestorOf(button):
+                folding.set_open(True)
         assert button.isVisible()
         assert button.isEnabled()
         self.qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
@@ -39,10 +50,33 @@ class Window:
 
     def settle(self, pause=30):
         self.qtbot.wait(pause)
-        docks = self.slide, self.train, self.classify
-        bars = [bar for dock in docks for bar in dock.findChildren(JobBar)]
-        bars.append(self.slide.workspace)
+        bars = [bar for dock in self.docks for bar in dock.findChildren(JobBar)]
+        bars += [self.slide.workspace, self.review.queue]
         self.qtbot.waitUntil(lambda: not any(bar.busy for bar in bars), timeout=300_000)
+
+    def reviewing(self, results):
+        self.review.parent().raise_()
+        self.viewer.window._qt_window.activateWindow()
+        self.review.batch.results.value = results
+        self.settle(400)
+        self.settle()
+        return self.review
+
+    def press(self, keys):
+        """To whatever has the focus, as a keyboard does."""
+        self.qtbot.waitUntil(lambda: QApplication.focusWidget() is not None)
+        self.qtbot.keyClick(QApplication.focusWidget(), keys)
+        self.settle()
+
+    def drag(self, *points):
+        canvas, path = self.on_canvas(*points[0])[0], [self.on_canvas(*p)[1] for p in points]
+        self.qtbot.mousePress(canvas, Qt.MouseButton.LeftButton, pos=path[0])
+        for start, end in pairwise(path):
+            for point in ((start + end) / 2, end):
+                self.qtbot.wait(60)
+                self.qtbot.mouseMove(canvas, point)
+        self.qtbot.wait(60)
+        self.qtbot.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=path[-1])
 
     def classified(self, slide, model):
         self.drop(slide)

@@ -1,32 +1,24 @@
 """The Classify widget: choose a model, read the call, see why, and export."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from magicgui.widgets import FileEdit
-from qtpy.QtWidgets import QComboBox
 
 import napari_histograph as api
-from napari_histograph._napari import layers
+from napari_histograph._napari.evidence_panel import EvidencePanel
 from napari_histograph._napari.forms import Advanced, form, path_of, setting_field, typed
-from napari_histograph._napari.gallery import ClusterGallery
-from napari_histograph._napari.jobs import JobBar
-from napari_histograph._napari.parts import Legend, TextLabel, button, column
+from napari_histograph._napari.parts import Folding, TextLabel, button, column
 from napari_histograph._napari.region import RegionButtons
-from napari_histograph._napari.slide_dock import SlideDock
-from napari_histograph._napari.tally import Tally
-from napari_histograph._napari.verdict import Verdict
+from napari_histograph._napari.slide_dock import SlideDock, imported_late
+from napari_histograph._napari.tools import ExportPanel
 from napari_histograph.errors import HistographError
-from napari_histograph.exports import names
-from napari_histograph.exports.legends import legend
-from napari_histograph.result import Region
-from napari_histograph.storage.card import read_card
-from napari_histograph.workflows.export import export_all
+from napari_histograph.exports.names import NOTICE
+from napari_histograph.result import Region, Result
+from napari_histograph.storage.card import ModelCard, read_card
+from napari_histograph.workflows.correct import require_same_classes
 
 if TYPE_CHECKING:
     import napari
-
-_SLIDE_ALONE = "The slide alone"
 
 
 class ClassifyWidget(SlideDock):
@@ -34,60 +26,40 @@ class ClassifyWidget(SlideDock):
         super().__init__(napari_viewer)
         self.model = FileEdit(mode="d", label="Model", nullable=True)
         self.model_mpp = setting_field("model_mpp")
-        self.folder = FileEdit(mode="d", label="Export to", nullable=True)
-        self._forms = form(self.model, self.slide_mpp, self.model_mpp), form(self.folder)
-        self.about, self.verdict, self.legend = TextLabel(), Verdict(), Legend()
-        self.classify_button = button("Classify", self._classify)
-        self.region = RegionButtons(
-            self.workspace, lambda: self.attempt(lambda: self._classify(self.region.take()))
-        )
-        self.export_button, self.exporting = button("Export", self._export), JobBar()
-        self.shown, self.gallery = QComboBox(), ClusterGallery(self.workspace)
-        self.tally, self.stale = Tally(self.workspace), TextLabel()
+        self._form = form(self.model, self.slide_mpp, self.model_mpp)
+        self.about, self.stale = TextLabel(), TextLabel()
+        self._about = Folding("About this model", self.about)
+        self._about.set_open(True)
         self.stale.set_problem(True)
+        self.classify_button = button("Classify", self._classify)
+        self.compare_button = button("Compare the two", lambda: self.jobs.attempt(self._compare))
+        self.region = RegionButtons(
+            self.workspace, lambda: self.jobs.attempt(lambda: self._classify(self.region.take()))
+        )
+        self.evidence, self.export = (
+            EvidencePanel(self.workspace, self),
+            ExportPanel(self.workspace),
+        )
         self.advanced = Advanced("device", "weights")
-        self._outcome = column(
-            *(self.stale, self.verdict, self.shown, self.legend, self.gallery, self.tally),
-            *(self._forms[1].native, self.export_button, self.exporting),
-        )
+        self._outcome = column(self.stale, self.compare_button, self.evidence, self.export)
         self.fill(
-            *(self._forms[0].native, self.about, self.classify_button, self.region, self.jobs),
-            *(self._outcome, self.advanced, TextLabel(names.NOTICE)),
+            *(self._form.native, self._about, self.classify_button, self.region, self.jobs),
+            *(self._outcome, self.advanced, TextLabel(NOTICE)),
         )
+        self._card: ModelCard | None = None
         self.model.changed.connect(self._describe_model)
-        self.shown.currentTextChanged.connect(self._show)
         self.workspace.model_chosen.connect(self._take_model)
-        self.exporting.busy_changed.connect(self.export_button.setDisabled)
         self._take_model()
         self.refresh()
 
     def refresh(self) -> None:
         super().refresh()
         result = self.workspace.result
-        call = result.call if result else None
-        self.region.setEnabled(self.workspace.document is not None)
-        self._outcome.setVisible(call is not None)
-        self.verdict.show_call(call)
-        self.tally.refresh()
+        called = bool(result and result.call)
+        if called and self._outcome.isHidden():
+            self._about.set_open(False)  # The evidence needs the room.
+        self._outcome.setVisible(called)
         self._warn_if_stale()
-        if not self.exporting.busy:
-            self.exporting.say("")
-        self.shown.blockSignals(True)
-        self.shown.clear()
-        self.shown.addItem(_SLIDE_ALONE)
-        if result and call and result.explanation:
-            for label in call.classes:
-                self.shown.addItem(names.evidence_name(label))
-            for level in range(1, result.explanation.clusters.shape[1] + 1):
-                self.shown.addItem(names.clusters_name(level), level)
-            self.shown.addItems([names.EDGES, names.PATCHES])
-        if result and call:
-            self.shown.addItems([names.votes_name(level) for level in range(len(result.ballots))])
-            self.shown.setCurrentText(layers.first_shown(result))
-        elif result and result.tissue.repainted and not self.jobs.busy:
-            self.jobs.say("The tissue was repainted. Classify to get the call for it.")
-        self.shown.blockSignals(False)
-        self._explain()
 
     def run_demo(self, method: str) -> None:
         """Train on the synthetic cohort, then classify the open slide with that model."""
@@ -112,42 +84,39 @@ class ClassifyWidget(SlideDock):
         except HistographError as error:
             card = None
             self.about.setText(str(error))
+            self._about.set_open(True)
         self.model_mpp.visible = card is not None and card.settings.mpp is None
-        self._chosen = card.identity if card else None
+        self._card = card
         self._warn_if_stale()
 
     def _warn_if_stale(self) -> None:
-        call = self.workspace.result.call if self.workspace.result else None
-        stale = call and self._chosen and call.model != self._chosen
-        self.stale.setText("This call is another model's. Classify to replace it." if stale else "")
+        result, chosen = self.workspace.result, self._card and self._card.identity
+        seen = [
+            part.call.model for part in (result, result and result.second) if part and part.call
+        ]
+        stale = bool(seen and chosen and chosen not in seen)
+        self.stale.setText("This call is another model's. Classify to replace it." * stale)
+        self.compare_button.setVisible(stale)
+
+    def _options(self, region: Region | None) -> dict[str, Any]:
+        chosen = {
+            "model": path_of(self.model),
+            "model_mpp": typed(self.model_mpp),
+            "region": region,
+        }
+        return self.advanced.options() | chosen
 
     def _classify(self, region: Region | None = None) -> None:
-        if folder := path_of(self.model):
-            options = self.advanced.options() | {"model_mpp": typed(self.model_mpp)}
-            self.analyse("classify", model=folder, region=region, **options)
+        if path_of(self.model):
+            self.analyse(imported_late("classify"), **self._options(region))
         else:
             self.jobs.say("Choose a model first.", problem=True)
 
-    def _show(self, role: str) -> None:
-        self.workspace.show_only(role)
-        self._explain()
+    def _compare(self) -> None:
+        if (first := self.workspace.result) and first.call and self._card:
+            require_same_classes(first.call.classes, self._card.classes)
 
-    def _explain(self) -> None:
-        result = self.workspace.result
-        level = self.shown.currentData()  # Clusters have a legend of their own, to click on.
-        self.legend.show_entries(
-            legend(result, self.shown.currentText()) if result and not level else []
-        )
-        self.gallery.show_level(level)
+            def both(**arguments: Any) -> Result:
+                return api.compare(first, api.classify(**arguments))
 
-    def _export(self, overwrite: bool = False) -> None:
-        result, folder = self.workspace.result, path_of(self.folder)
-        if result is None or folder is None:
-            self.exporting.say("Choose a folder to export to.", problem=True)
-            return
-        view = self.workspace.viewer.screenshot(flash=False)
-        self.exporting.start(
-            lambda _: export_all(result, folder, view, overwrite),
-            lambda place: self.exporting.say(f"Saved in {place}"),
-            replace=partial(self._export, overwrite=True),
-        )
+            self.analyse(both, **self._options(first.region))

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from magicgui.widgets import ComboBox, Container, FileEdit, LineEdit
-from superqt import QCollapsible
 
+from napari_histograph._napari.parts import Folding
 from napari_histograph.settings import DEFAULT_MPP, Settings
 
 _LABELS = {
@@ -83,15 +83,12 @@ def form(*fields: Any) -> Container:
     return container
 
 
-class Advanced(QCollapsible):
+class Advanced(Folding):
     """Settings that fold away."""
 
     def __init__(self, *names: str) -> None:
-        super().__init__("Advanced")
         self.fields = form(*map(setting_field, names))
-        self.addWidget(self.fields.native)
-        self.layout().setContentsMargins(0, 0, 0, 0)
-        self.setDuration(0)
+        super().__init__("Advanced", self.fields.native)
 
     def options(self) -> dict[str, Any]:
         return {field.name: typed(field) for field in self.fields if not field.native.isHidden()}

@@ -1,125 +1,147 @@
-"""The most typical patches of a cluster, shown when it is clicked."""
+"""Patches to look at: the strongest, a cluster's most typical, and those like a clicked one."""
 
-from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-from qtpy.QtCore import QSize, Qt
-from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
-from qtpy.QtWidgets import QListWidget, QListWidgetItem, QVBoxLayout, QWidget
+from qtpy.QtGui import QColor, QPixmap
+from qtpy.QtWidgets import QLineEdit, QVBoxLayout, QWidget
 
+from napari_histograph import findings
 from napari_histograph._napari.jobs import JobBar
-from napari_histograph._napari.parts import TextLabel
+from napari_histograph._napari.outline_layers import neighbours_layer
+from napari_histograph._napari.parts import TextLabel, column
+from napari_histograph._napari.patch_strip import (
+    COUNT,
+    NUMBER,
+    PIXELS,
+    PatchStrip,
+    add_icon,
+    icon_list,
+    read_boxes,
+)
 from napari_histograph._napari.workspace import Workspace
-from napari_histograph.exports.colours import cluster_palette
-from napari_histograph.exports.names import clusters_name
+from napari_histograph.exports.colours import category_colour
+from napari_histograph.exports.names import NEIGHBOURS
+from napari_histograph.files.discovery import tidy
 from napari_histograph.imaging.patch_map import patch_at
-from napari_histograph.imaging.slide import Level, Pixels
+from napari_histograph.workflows.similar import like_it, like_it_in_training, with_cached_features
 
-_PATCHES, _THUMBNAIL, _SWATCH = 8, 80, 14
-_CLICK_SLOP = 4
-_NUMBER = Qt.ItemDataRole.UserRole
+_SWATCH = 14
 
 
-class ClusterGallery(QWidget):
-    """The clusters of one level as a legend. A click on it, or on the slide, picks one."""
+class Gallery(QWidget):
+    """A level's list of clusters is their legend. A click on it, or on the slide, picks one."""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self.workspace, self.jobs, self.caption = workspace, JobBar(), TextLabel()
-        self.clusters, self.patches = (
-            _icon_list(_SWATCH, 78),
-            _icon_list(_THUMBNAIL, 2 * _THUMBNAIL + 16),
-        )
+        self.workspace, self.jobs = workspace, JobBar(quiet=True)
+        self.clusters, self.collapsed = icon_list(_SWATCH), TextLabel()
+        self.clusters.setFixedHeight(78)
+        self.collapsed.set_problem(True)
+        self.name = QLineEdit(placeholderText="Name this cluster", maxLength=60)
+        self.patches, self.training = PatchStrip(), PatchStrip()
+        self._legend = column(self.clusters, self.collapsed, self.name)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        for part in (self.clusters, self.caption, self.patches, self.jobs):
+        for part in (self._legend, self.patches, self.training, self.jobs):
             layout.addWidget(part)
         self.level: int | None = None
-        self.clusters.itemClicked.connect(lambda item: self.pick(item.data(_NUMBER)))
-        self.patches.itemClicked.connect(lambda item: self._go_to(item.data(_NUMBER)))
-        callbacks, callback = workspace.viewer.mouse_drag_callbacks, self._clicked
-        callbacks.append(callback)
-        self.destroyed.connect(lambda: callback in callbacks and callbacks.remove(callback))
+        self._found: dict[int, findings.Cluster] = {}
+        self._picked: int | None = None
+        self.clusters.itemClicked.connect(lambda item: self.pick(item.data(NUMBER)))
+        self.name.editingFinished.connect(self._rename)
+        self.patches.chosen.connect(workspace.go_to)
 
     def show_level(self, level: int | None) -> None:
         self.jobs.abandon()
-        self.clusters.clear()
-        self.patches.clear()
-        self.patches.hide()
-        self.level, result = level, self.workspace.result
-        self.setVisible(level is not None)
+        self.level, self._picked, result = level, None, self.workspace.result
+        for part in (self.patches, self.training, self.name):
+            part.hide()
+        self._legend.setVisible(level is not None)
         if level and result and result.explanation:
-            self.caption.setText("Click a cluster, here or on the slide, to see typical patches.")
-            for number, colour in cluster_palette(
-                result.explanation.clusters[:, level - 1]
-            ).items():
-                swatch = QPixmap(_SWATCH, _SWATCH)
-                swatch.fill(QColor(*colour))
-                _add(self.clusters, swatch, str(number), number)
+            found = findings.clusters(result, level)
+            self._found = {cluster.number: cluster for cluster in found}
+            self.collapsed.setText(findings.collapse_warning(found))
+            self.patches.fill("Click a cluster, here or on the slide, to see typical patches.", [])
+            self._list_clusters()
+
+    def show_strongest(self, label: str) -> None:
+        if (result := self.workspace.result) and result.call:
+            parts = "tiles" if result.votes else "patches"
+            self._show(f"The {parts} most like {label}:", findings.strongest(result, label, COUNT))
 
     def pick(self, cluster: int) -> None:
-        document, result, level = self.workspace.document, self.workspace.result, self.level
-        if not (document and result and result.explanation and level):
-            return
-        grid, chosen = result.grid, result.explanation.typical_patches(level, cluster, _PATCHES)
-        count = np.count_nonzero(result.explanation.clusters[:, level - 1] == cluster)
-        self.clusters.setCurrentItem(
-            self.clusters.findItems(str(cluster), Qt.MatchFlag.MatchExactly)[0]
-        )
-        self.caption.setText(
-            f"Cluster {cluster} has {count:,} of {len(grid):,} patches. The most typical:"
-        )
-        size = Level(2 * _THUMBNAIL, 2 * _THUMBNAIL)  # Twice over, for sharp screens.
-
-        def read(_: object) -> list[Pixels]:
-            corners = grid.coords[chosen].tolist()
-            return [document.slide.picture(x, y, grid.size, grid.size, size) for x, y in corners]
-
-        def show(pictures: list[Pixels]) -> None:
-            self.patches.clear()
-            self.patches.show()
-            for index, pixels in zip(chosen.tolist(), pictures, strict=True):
-                image = QImage(pixels.tobytes(), *pixels.shape[:2], QImage.Format.Format_RGB888)
-                _add(self.patches, QPixmap.fromImage(image), "", index)
-
-        self.jobs.start(read, show)
-
-    def _clicked(self, viewer: Any, event: Any) -> Iterator[None]:
-        """A press and a release in one place. A drag is the user panning."""
-        pressed, (y, x) = np.array(event.pos), event.position[-2:]
-        yield
-        while event.type == "mouse_move":
-            yield
         result, level = self.workspace.result, self.level
-        if np.abs(event.pos - pressed).max() > _CLICK_SLOP or not (result and level):
+        if result and result.explanation and level:
+            self._picked, found = cluster, self._found[cluster]
+            self.clusters.setCurrentRow(list(self._found).index(cluster))
+            names = self.workspace.require_document().review.cluster_names
+            self.name.setText(names.get((level, cluster), ""))
+            self.name.show()
+            self._show(
+                f"Cluster {cluster} has {found.patches:,} of {len(result.grid):,} patches, "
+                f"{found.extent()}. The most typical:",
+                result.explanation.typical_patches(level, cluster, COUNT),
+            )
+
+    def clicked(self, x: float, y: float) -> None:
+        result = self.workspace.result
+        if not (result and result.explanation):
             return
-        layer, unit = self.workspace.layer(clusters_name(level)), result.slide.mpp or 1
-        patch = patch_at(result.grid, x / unit, y / unit)
-        if layer and layer.visible and result.explanation and patch is not None:
-            self.pick(int(result.explanation.clusters[patch, level - 1]))
+        if (patch := patch_at(result.grid, x, y)) is None:
+            self.workspace.overlays.drop(NEIGHBOURS)
+        elif self.level:
+            self.pick(int(result.explanation.clusters[patch, self.level - 1]))
+        else:
+            self._show_alike(patch)
 
-    def _go_to(self, patch: int) -> None:
-        if result := self.workspace.result:
-            unit, camera = result.slide.mpp or 1, self.workspace.viewer.scene.camera
-            camera.center = tuple(result.grid.centres[patch, ::-1] * unit)
-            camera.zoom = result.grid.patch_size / (result.grid.size * unit)
+    def _list_clusters(self) -> None:
+        self.clusters.clear()
+        review = self.workspace.require_document().review
+        for number, cluster in self._found.items():
+            (swatch := QPixmap(_SWATCH, _SWATCH)).fill(QColor(*category_colour(number)))
+            title = review.cluster_title(self.level or 0, number)
+            add_icon(self.clusters, swatch, f"{title}: {cluster.extent()} ", number)
 
+    def _rename(self) -> None:
+        if self.level and self._picked and self.name.isModified():
+            self.name.setModified(False)
+            self.workspace.notebook.name_cluster(self.level, self._picked, tidy(self.name.text()))
+            self._list_clusters()
+            self.clusters.setCurrentRow(list(self._found).index(self._picked))
 
-def _icon_list(icon: int, height: int) -> QListWidget:
-    made = QListWidget()
-    made.setFlow(QListWidget.Flow.LeftToRight)
-    made.setWrapping(True)
-    made.setResizeMode(QListWidget.ResizeMode.Adjust)
-    made.setIconSize(QSize(icon, icon))
-    made.setFixedHeight(height)
-    made.setStyleSheet("QListWidget::item { padding: 0; margin: 0; border: 0 }")
-    return made
+    def _show(self, caption: str, chosen: Any) -> None:
+        document = self.workspace.require_document()
+        assert document.result is not None
+        boxes = findings.boxes(document.result)
+        self.training.hide()
+        self.jobs.start(
+            lambda _: read_boxes(document.slide, boxes, chosen),
+            lambda pictures: self.patches.fill(caption, pictures),
+        )
 
+    def _show_alike(self, patch: int) -> None:
+        document = self.workspace.require_document()
+        if (result := document.result) is None or result.graph is None:
+            return
+        self.workspace.draw({NEIGHBOURS: neighbours_layer(result, patch)})
+        joined = len(result.graph.neighbours(patch))
 
-def _add(target: QListWidget, picture: QPixmap, text: str, number: int) -> None:
-    icon = QIcon(picture)
-    icon.addPixmap(picture, QIcon.Mode.Selected)  # Or Qt would tint it, and change the stain.
-    item = QListWidgetItem(icon, text)
-    item.setData(_NUMBER, number)
-    target.addItem(item)
+        def search(_: object) -> tuple[Any, ...]:
+            described = with_cached_features(result)
+            chosen = [patch, *like_it(described, patch, COUNT - 1)]
+            pictures = read_boxes(document.slide, findings.boxes(result), chosen)
+            return described, pictures, like_it_in_training(described, patch, COUNT // 2, PIXELS)
+
+        def show(found: tuple[Any, ...]) -> None:
+            described, pictures, learnt = found
+            document.result = described if document.result is result else document.result
+            caption = f"This patch, with {joined} neighbours in the graph, then its look-alikes:"
+            self.patches.fill(caption, pictures)
+            self.training.fill(
+                "Look-alikes in the training set, with their slides' labels:"
+                if learnt
+                else "The training slides are not on this machine, so cannot be searched.",
+                [(number, like.pixels, like.label) for number, like in enumerate(learnt)],
+            )
+
+        self.jobs.start(search, show)

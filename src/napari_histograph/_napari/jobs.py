@@ -27,8 +27,10 @@ class JobBar(QWidget):
 
     busy_changed = Signal(bool)
 
-    def __init__(self) -> None:
+    def __init__(self, quiet: bool = False) -> None:
+        """A `quiet` bar shows only what goes wrong: its jobs are over in a moment."""
         super().__init__()
+        self._quiet = quiet
         self.bar, self.message = QProgressBar(), TextLabel()
         self.cancel_button, self.replace_button = QPushButton("Cancel"), QPushButton("Replace it")
         row, column = QHBoxLayout(), QVBoxLayout(self)
@@ -43,7 +45,7 @@ class JobBar(QWidget):
         self._stage, self._stage_began = "", 0.0
         self.runner.busy_changed.connect(self._show_busy)
         self.runner.stepped.connect(self._show_step)
-        self.runner.failed.connect(self._show_error)
+        self.runner.failed.connect(self.show_error)
         self.cancel_button.clicked.connect(self.cancel)
         self.replace_button.clicked.connect(lambda: self._replace and self._replace())
         self._show_busy(False)
@@ -76,12 +78,19 @@ class JobBar(QWidget):
     def abandon(self) -> None:
         self.runner.abandon()
 
+    def attempt(self, action: Callable[[], object]) -> None:
+        """Do something quick on this thread, and show any error as a job's."""
+        try:
+            action()
+        except HistographError as error:
+            self.say(str(error), problem=True)
+
     def say(self, text: str, problem: bool = False) -> None:
         self.message.setText(text)
         self.message.set_problem(problem)
         self.replace_button.hide()
 
-    def _show_error(self, error: Exception) -> None:
+    def show_error(self, error: Exception) -> None:
         if isinstance(error, OccupiedError) and self._replace:
             self.say(f"{error.path}: {error.cause}.", problem=True)
             self.replace_button.show()
@@ -99,9 +108,10 @@ class JobBar(QWidget):
         self.say(step.stage + time_left(time.monotonic() - self._stage_began, step.fraction))
 
     def _show_busy(self, busy: bool) -> None:
-        self.bar.setVisible(busy)
-        self.cancel_button.setVisible(busy)
-        self.say("Starting…" if busy else "")
+        shown = busy and not self._quiet
+        self.bar.setVisible(shown)
+        self.cancel_button.setVisible(shown)
+        self.say("Starting…" if shown else "")
         self.busy_changed.emit(busy)
 
 

@@ -1,40 +1,83 @@
 """A slide and its result as napari layer data."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from napari.layers import Points, Shapes
 from napari.utils import Colormap, DirectLabelColormap
 from numpy.typing import NDArray
 
 from napari_histograph._napari.graph_layers import graph_layers
+from napari_histograph._napari.outline_layers import drawn_on
 from napari_histograph._napari.placement import LayerData, at_points, placement
+from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.exports import colours, names
-from napari_histograph.exports.figure import main_layer, overlay
+from napari_histograph.exports.figure import overlay
 from napari_histograph.exports.votes import draw_votes
 from napari_histograph.imaging.patch_map import paint
 from napari_histograph.imaging.pyramid import lazy_pyramid
 from napari_histograph.imaging.slide import Slide, SlideInfo
 from napari_histograph.result import Region, Result
+from napari_histograph.review import Review
 
-SLIDE = "Slide"
+SLIDE, DRAWING = "Slide", "Drawing"
 _KEY = "histograph"
 
 
 @dataclass(eq=False)
 class Document:
-    """An open slide and what is known of it so far. All of its layers point here."""
+    """An open slide and what is known of it so far. All of its layers point here.
+
+    Attributes:
+        folder: the result folder that it was opened from.
+        called: the last result that had a call. Painting takes the call out of `result`.
+        drawn: what is on each layer that the user draws on, by the layer's role.
+        info: the slide's header, with any pixel size that the user gave.
+    """
 
     slide: Slide
+    folder: Path | None = None
+    review: Review = field(default_factory=Review)
     result: Result | None = None
-    info: SlideInfo = field(init=False)  # With any pixel size that the user gave.
+    called: Result | None = None
+    drawn: dict[str, list[Annotation]] = field(default_factory=dict)
+    info: SlideInfo = field(init=False)
 
     def __post_init__(self) -> None:
         self.info = self.slide.info()
 
+    @property
+    def annotations(self) -> tuple[Annotation, ...]:
+        return (*self.review.annotations, *(a for drawn in self.drawn.values() for a in drawn))
+
+    def review_with(self, others: Iterable[Any]) -> Review:
+        """With the drawings, also those on any of these layers that are not Histograph's."""
+        foreign = (
+            annotation
+            for layer in others
+            if isinstance(layer, Shapes | Points) and tag_of(layer.metadata)[0] is None
+            for annotation in drawn_on(layer, self.info)
+        )
+        return replace(self.review, annotations=(*self.annotations, *foreign))
+
+    def take(self, result: Result | None) -> None:
+        self.result, self.called = result, result if result and result.call else None
+
     def __deepcopy__(self, _: object) -> "Document":
         """napari copies a layer's metadata with the layer. There is still one slide."""
         return self
+
+
+def tag(document: Document, role: str) -> dict[str, Any]:
+    return {_KEY: (document, role)}
+
+
+def is_users(role: str) -> bool:
+    """The user's own layers stay, and stay as they were shown, whatever the result."""
+    return role.startswith((DRAWING, names.annotations_name("")))
 
 
 def tag_of(metadata: dict[str, Any]) -> tuple[Document | None, str | None]:
@@ -50,7 +93,7 @@ def slide_layer(document: Document) -> LayerData:
         "multiscale": len(levels) > 1,
         "contrast_limits": (0, 255),  # Or napari would read pixels to find them.
         "interpolation2d": "linear",
-        "metadata": {_KEY: (document, SLIDE)},
+        "metadata": tag(document, SLIDE),
     }
     return levels if len(levels) > 1 else levels[0], style | placement(document.info), "image"
 
@@ -71,6 +114,8 @@ def overlays(result: Result) -> dict[str, LayerData]:
         for index, label in enumerate(result.call.classes):
             scale = float(explanation.evidence_scale[index])
             layers[names.evidence_name(label)] = _evidence(result, index, scale)
+    for role in (names.SECOND, names.DISAGREEMENT) if result.second else ():
+        layers[role] = _picture(result, role)
     if result.graph:
         layers |= graph_layers(result)
     if result.region:
@@ -80,7 +125,11 @@ def overlays(result: Result) -> dict[str, LayerData]:
 
 def so_far(result: Result) -> LayerData:
     """What says most about an unfinished result, as one picture."""
-    raster = overlay(result, main_layer(result))
+    return _picture(result, names.main_layer(result))
+
+
+def _picture(result: Result, role: str) -> LayerData:
+    raster = overlay(result, role)
     style = {"rgb": True, "blending": "translucent", "contrast_limits": (0, 255)}
     return raster.values, style | placement(result.slide, raster.cell), "image"
 
@@ -100,17 +149,25 @@ def region(info: SlideInfo, box: Region | None) -> LayerData:
 
 def height(role: str) -> int:
     """Where a layer goes in the stack. The model's own layers lie above the patches."""
-    order = [names.TISSUE, names.PATCHES, "", names.EDGES, names.NODES, names.SO_FAR, names.REGION]
+    order = [names.TISSUE, names.PATCHES, "", names.EDGES, names.NODES, names.SO_FAR]
+    if role in (names.REGION, names.NEIGHBOURS) or is_users(role):
+        return len(order)
     return order.index(role if role in order else "")
 
 
 def first_shown(result: Result) -> str:
-    return names.EDGES if result.graph and not result.call else main_layer(result)
+    if result.second:
+        return names.DISAGREEMENT
+    return names.EDGES if result.graph and not result.call else names.main_layer(result)
 
 
 def is_shown(role: str, chosen: str) -> bool:
     pairs = ({names.EDGES, names.NODES}, {names.TISSUE, names.PATCHES})
-    return role in (chosen, names.REGION) or {role, chosen} in pairs
+    return (
+        role in (chosen, names.REGION, names.NEIGHBOURS)
+        or is_users(role)
+        or {role, chosen} in pairs
+    )
 
 
 def tagged(document: Document, layers: dict[str, LayerData], shown: str) -> list[LayerData]:
@@ -121,7 +178,7 @@ def tagged(document: Document, layers: dict[str, LayerData], shown: str) -> list
             | {
                 "name": role,
                 "visible": is_shown(role, shown),
-                "metadata": {_KEY: (document, role)},
+                "metadata": tag(document, role),
             },
             kind,
         )

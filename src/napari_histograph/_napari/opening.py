@@ -1,15 +1,32 @@
 """A slide, or a result folder, as the layers that it opens with."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from qtpy.QtWidgets import QFileDialog, QWidget
+
 from napari_histograph._napari import layers
 from napari_histograph._napari.layers import Document
+from napari_histograph._napari.outline_layers import annotation_layers
 from napari_histograph._napari.placement import LayerData
-from napari_histograph.files.discovery import READABLE, is_slide_folder
+from napari_histograph.files.discovery import READABLE, is_slide_folder, is_zarr
 from napari_histograph.imaging.readers import open_slide
-from napari_histograph.storage.results import RECORD, load_result
-from napari_histograph.workflows.export import slide_of
+from napari_histograph.storage.results import RECORD, result_folders
+from napari_histograph.workflows.review import reopen, slide_of
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """All that can be done before there are layers. `overlays` are by role, bottom first."""
+
+    document: Document
+    slide: LayerData
+    overlays: dict[str, LayerData]
+
+    def all_layers(self) -> list[LayerData]:
+        shown = layers.first_shown(self.document.result) if self.document.result else ""
+        return [self.slide, *layers.tagged(self.document, self.overlays, shown)]
 
 
 def can_read(path: str | Path) -> bool:
@@ -17,13 +34,30 @@ def can_read(path: str | Path) -> bool:
     return (path / RECORD).is_file() or path.suffix.lower() in READABLE or is_slide_folder(path)
 
 
-def read(path: str | Path) -> list[LayerData]:
-    if not Path(path).is_dir() or is_slide_folder(Path(path)):
-        return [layers.slide_layer(Document(open_slide(path)))]
-    result = load_result(path)
-    document = Document(slide_of(result), result)
-    overlays = layers.tagged(document, layers.overlays(result), layers.first_shown(result))
-    return [layers.slide_layer(document), *overlays]
+def is_worklist(path: str | Path) -> bool:
+    return not can_read(path) and bool(result_folders(Path(path)))
+
+
+def prepare(path: str | Path, moved: Path | None = None) -> Prepared:
+    """Safe on any thread. `moved` is where a result's slide is now."""
+    path = Path(path)
+    if not path.is_dir() or is_slide_folder(path):
+        document = Document(open_slide(path))
+        return Prepared(document, layers.slide_layer(document), {})
+    result = reopen(folder := path.absolute())
+    document = Document(slide_of(result.slide, moved, folder.parent), folder, result.review)
+    document.info = document.info.model_copy(update={"mpp": result.slide.mpp})
+    document.take(replace(result, slide=document.info))
+    document.slide.thumbnail()  # Decodes the level that is drawn first.
+    overlays = layers.overlays(result) | annotation_layers(document.info, result.review.annotations)
+    return Prepared(document, layers.slide_layer(document), overlays)
+
+
+def ask_for_slide(parent: QWidget | None, title: str) -> Path | None:
+    """Any file inside an OME-Zarr or of a DICOM series stands for it."""
+    patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in READABLE)
+    chosen, _ = QFileDialog.getOpenFileName(parent, title, "", f"Slides ({patterns});;All (*)")
+    return next(filter(is_zarr, Path(chosen).parents), Path(chosen)) if chosen else None
 
 
 def show_scale_bar(viewer: Any) -> None:

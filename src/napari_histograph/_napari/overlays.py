@@ -5,15 +5,15 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
-from napari.layers import Layer, Shapes, Vectors
-from qtpy.QtCore import QObject
+from napari.layers import Labels, Layer, Points, Shapes, Vectors
+from qtpy.QtCore import QObject, Signal
 
 from napari_histograph._napari import layers
 from napari_histograph._napari.layers import SLIDE, Document, tag_of
 from napari_histograph._napari.parts import pause
 from napari_histograph._napari.placement import LayerData
 from napari_histograph._napari.runner import sparing_old_objects
-from napari_histograph.exports.names import REGION, TISSUE
+from napari_histograph.exports.names import TISSUE
 
 _BREATH_MS = 15
 _KEPT = ("opacity", "name", "metadata", "units", "rgb", "visible", "vector_style")
@@ -21,6 +21,8 @@ _KEPT = ("opacity", "name", "metadata", "units", "rgb", "visible", "vector_style
 
 class Overlays(QObject):
     """The layers of `document`, by role. `shown` is the role that was chosen to be seen."""
+
+    shown_changed = Signal()
 
     def __init__(self, owner: QObject, viewer: Any, adopt: Callable[[Any, str], None]) -> None:
         """`adopt` is told of each new layer and its role."""
@@ -42,6 +44,9 @@ class Overlays(QObject):
             if document is self.document and role and role != SLIDE:
                 yield layer, role
 
+    def __contains__(self, role: str) -> bool:
+        return role in self._waiting or self.find(role) is not None
+
     def find(self, role: str) -> Any:
         tag = (self.document, role)
         return next((layer for layer in self._stack if tag_of(layer.metadata) == tag), None)
@@ -54,12 +59,13 @@ class Overlays(QObject):
 
     def put(self, found: dict[str, LayerData]) -> None:
         """Add these layers or update them. The first is there on return."""
-        self._waiting |= found
+        self._waiting = found | self._waiting | found
         self._held.enter_context(sparing_old_objects())
         self._put_next()
 
     def keep_only(self, *roles: str) -> None:
-        self.drop(*({role for _, role in self} | set(self._waiting)) - set(roles))
+        present = {role for _, role in self} | set(self._waiting)
+        self.drop(*(role for role in present - set(roles) if not layers.is_users(role)))
 
     def drop(self, *roles: str) -> None:
         self._waiting = {role: data for role, data in self._waiting.items() if role not in roles}
@@ -71,8 +77,11 @@ class Overlays(QObject):
     def show_only(self, shown: str) -> None:
         self.shown = shown
         for layer, role in self:
-            if layer.visible != (visible := layers.is_shown(role, shown)):
+            if layer.visible != (visible := layers.is_shown(role, shown)) and not layers.is_users(
+                role
+            ):
                 layer.visible = visible
+        self.shown_changed.emit()
 
     def _put_next(self) -> None:
         if self._waiting and self.document and self.find(SLIDE):
@@ -94,7 +103,7 @@ class Overlays(QObject):
         active = self._stack.selection.active
         lower = [other for other, own in self if layers.height(own) <= layers.height(role)]
         self._stack.insert(self._stack.index(lower[-1] if lower else self.find(SLIDE)) + 1, layer)
-        in_hand = active is not None and tag_of(active.metadata)[1] in (TISSUE, REGION)
+        in_hand = isinstance(active, Labels | Shapes | Points) and active.editable
         self._stack.selection.active = active if in_hand else self.find(SLIDE)
         self._adopt(layer, role)
 

@@ -4,7 +4,15 @@ from collections.abc import Callable, Iterable
 from html import escape
 
 from qtpy.QtCore import QObject, QSize, Qt, QTimer
-from qtpy.QtWidgets import QLabel, QPushButton, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QScrollArea,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
 from napari_histograph.exports.colours import SUPPORTS, Colour, css
 
@@ -45,8 +53,8 @@ class Legend(TextLabel):
         )
 
 
-def button(text: str, action: Callable[[], object]) -> QPushButton:
-    made = QPushButton(text)
+def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButton:
+    made = QPushButton(text, toolTip=tip)
     made.clicked.connect(lambda: action())
     return made
 
@@ -60,12 +68,44 @@ def pause(owner: QObject, action: Callable[[], object]) -> QTimer:
 
 
 def column(*parts: QWidget) -> QWidget:
+    return _holder(QVBoxLayout, parts)
+
+
+def row(*parts: QWidget) -> QWidget:
+    return _holder(QHBoxLayout, parts)
+
+
+def _holder(kind: type, parts: Iterable[QWidget]) -> QWidget:
     holder = QWidget()
-    layout = QVBoxLayout(holder)
+    layout = kind(holder)
     layout.setContentsMargins(0, 0, 0, 0)
     for part in parts:
         layout.addWidget(part)
     return holder
+
+
+def in_front(dock: QWidget) -> bool:
+    """Qt calls a dock visible even while another tab covers it."""
+    return not dock.visibleRegion().isEmpty()
+
+
+class Folding(QWidget):
+    """Parts under a title that folds them away. Unlike superqt's, it grows with them."""
+
+    def __init__(self, title: str, *parts: QWidget) -> None:
+        super().__init__()
+        self._title, self._content = title, column(*parts)
+        self.toggle = button("", lambda: self.set_open(self._content.isHidden()))
+        self.toggle.setStyleSheet("text-align: left; background: transparent; padding: 2px")
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.toggle)
+        layout.addWidget(self._content)
+        self.set_open(False)
+
+    def set_open(self, opened: bool) -> None:
+        self._content.setVisible(opened)
+        self.toggle.setText(f"{'▾' if opened else '▸'} {self._title}")
 
 
 class Dock(QScrollArea):

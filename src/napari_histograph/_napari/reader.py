@@ -2,19 +2,29 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import napari
 from qtpy.QtCore import QTimer
 
-from napari_histograph._napari.opening import can_read, read, show_scale_bar
+from napari_histograph._napari.opening import (
+    ask_for_slide,
+    can_read,
+    is_worklist,
+    prepare,
+    show_scale_bar,
+)
 from napari_histograph._napari.placement import LayerData
 from napari_histograph._napari.workspace import Workspace
+from napari_histograph.errors import MovedError
 from napari_histograph.workflows.samples import sample_slide, samples_folder
 
 
 def get_reader(path: str | Path | list[str]) -> Callable[[str], list[LayerData]] | None:
     """A list of paths is a stack, which no slide is."""
-    return _read_for_viewer if not isinstance(path, list) and can_read(path) else None
+    if isinstance(path, list):
+        return None
+    return _read_for_viewer if can_read(path) else _review if is_worklist(path) else None
 
 
 def sample_data() -> list[LayerData]:
@@ -33,18 +43,36 @@ def _classified_sample(method: str) -> list[LayerData]:
     """The slide shows at once. Its model is really trained, in the Classify widget's background."""
     found = sample_data()
     if viewer := napari.current_viewer():
-        dock, widget = viewer.window.add_plugin_dock_widget(
-            "napari-histograph", "Classify", tabify=True
-        )
-        dock.raise_()
+        widget = _raise(viewer, "Classify")
         QTimer.singleShot(0, lambda: widget.run_demo(method))  # Once napari has added the slide.
     return found
 
 
-def _read_for_viewer(path: str | Path) -> list[LayerData]:
-    found = read(path)
+def _raise(viewer: Any, name: str) -> Any:
+    dock, widget = viewer.window.add_plugin_dock_widget("napari-histograph", name, tabify=True)
+    dock.raise_()
+    return widget
+
+
+def _review(results: str | Path) -> list[Any]:
     if viewer := napari.current_viewer():
+        _raise(viewer, "Review").batch.choose(Path(results))
+    return [(None,)]  # napari's word for "read, with no layers to add".
+
+
+def _read_for_viewer(path: str | Path) -> list[LayerData]:
+    viewer = napari.current_viewer()
+    if workspace := viewer and Workspace.existing(viewer):
+        workspace.notebook.gather()
+        workspace.notebook.wait_for_disk()
+    try:
+        prepared = prepare(path)
+    except MovedError as error:
+        if not (moved := viewer and ask_for_slide(None, f"Where is {error.path.name} now?")):
+            raise
+        prepared = prepare(path, moved)
+    if viewer:
         show_scale_bar(viewer)
-        if workspace := Workspace.existing(viewer):
-            workspace.close_slide()
-    return found
+    if workspace:
+        workspace.close_slide()
+    return prepared.all_layers()

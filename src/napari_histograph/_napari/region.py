@@ -23,6 +23,11 @@ class RegionButtons(QWidget):
         row.setContentsMargins(0, 0, 0, 0)
         row.addWidget(self.draw_button)
         row.addWidget(self.classify_button)
+        workspace.changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.setEnabled(self.workspace.document is not None)
 
     def take(self) -> Region:
         """The box around what was drawn last, in level-0 pixels."""

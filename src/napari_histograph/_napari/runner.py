@@ -30,6 +30,14 @@ def sparing_old_objects() -> Iterator[None]:
             gc.unfreeze()
 
 
+def collect_all_garbage() -> None:
+    """Also while old objects are being spared, or a long job would hold on to closed slides."""
+    gc.unfreeze()
+    gc.collect()
+    if _sparing:
+        gc.freeze()
+
+
 @dataclass
 class _Job:
     future: Future[Any]

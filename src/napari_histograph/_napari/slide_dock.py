@@ -8,65 +8,108 @@ import napari_histograph as api
 from napari_histograph._napari import layers
 from napari_histograph._napari.forms import setting_field, typed
 from napari_histograph._napari.jobs import JobBar
-from napari_histograph._napari.parts import Dock
+from napari_histograph._napari.parts import Dock, in_front
 from napari_histograph._napari.placement import LayerData
 from napari_histograph._napari.workspace import Workspace
-from napari_histograph.errors import HistographError
 from napari_histograph.progress import Progress
 from napari_histograph.result import Result
 from napari_histograph.settings import Runtime, resolve
 
 
-class SlideDock(Dock):
+class AnalysingDock(Dock):
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self.workspace, self.jobs = Workspace.of(viewer), JobBar()
-        self.slide_mpp = setting_field("slide_mpp")
-        self.slide_mpp.native.editingFinished.connect(lambda: self.attempt(self._give_mpp))
-        self.workspace.invalidated.connect(self.jobs.abandon)
-        self.workspace.changed.connect(self.refresh)
         self._so_far: deque[LayerData] = deque()
+        self.workspace.invalidated.connect(self.jobs.abandon)
+        self.workspace.superseded.connect(self.jobs.abandon)
+        self.workspace.changed.connect(self.refresh)
+        self.workspace.repainted.connect(self._repainted)
+        self.workspace.notebook.failed.connect(self._not_saved)
         self.jobs.runner.stepped.connect(self._show_so_far)
         self.jobs.busy_changed.connect(lambda _: self.workspace.show_so_far(None))
 
     def refresh(self) -> None:
         """Show the state of the workspace."""
-        document = self.workspace.document
-        asked = document is not None and document.slide.mpp is None
-        self.slide_mpp.visible = asked
-        self.slide_mpp.value = f"{document.info.mpp or ''}" if document and asked else ""
 
-    def attempt(self, action: Callable[[], object]) -> None:
-        try:
-            action()
-        except HistographError as error:
-            self.jobs.say(str(error), problem=True)
-
-    def analyse(self, workflow: str, **options: Any) -> None:
+    def analyse(self, workflow: Callable[..., Result], **options: Any) -> None:
         """Run a workflow on the open slide, and show the result as layers."""
 
         def start() -> None:
-            self._give_mpp()
-            arguments = options | self.workspace.request()
+            self._before_analysis()
             latest: deque[LayerData] = deque(maxlen=1)
-            self._so_far = latest
-            if workflow != "find_patches":
-                arguments["preview"] = lambda result: latest.append(layers.so_far(result))
+            arguments = options | self.workspace.request()
+            arguments["preview"] = lambda result: latest.append(layers.so_far(result))
+            if "device" in options:
+                self.workspace.runtime = {name: options[name] for name in ("device", "weights")}
 
             def work(progress: Progress) -> tuple[Result, dict[str, LayerData]]:
-                # Looked up here, so that torch is imported off the GUI thread.
-                result = getattr(api, workflow)(progress=progress, **arguments)
+                result = workflow(progress=progress, **arguments)
                 return result, layers.overlays(result)
 
+            self.workspace.superseded.emit()  # One analysis at a time, whichever widget began it.
+            self._so_far = latest
             self.jobs.start(work, lambda found: self.workspace.show(*found))
 
-        self.attempt(start)
+        self.jobs.attempt(start)
+
+    def rescore(self, **changes: Any) -> None:
+        """Bring the last call up to date, with its own model."""
+        if (document := self.workspace.document) and (earlier := document.called):
+            runtime = self.workspace.runtime
+            self.analyse(lambda **given: api.rescore(earlier, **runtime | given), **changes)
+
+    def reset_painting(self) -> None:
+        self.workspace.forget_painting()
+        if self.workspace.document and self.workspace.document.called:
+            self.rescore()
+        else:
+            self.analyse(find_patches, **self._survey_options())
+
+    def _survey_options(self) -> dict[str, Any]:
+        return {}
+
+    def _before_analysis(self) -> None:
+        pass
+
+    def _repainted(self, offer: list[Callable[[], None]]) -> None:
+        """The widget that is in front rescores, so that its progress is seen."""
+        offer.insert(0 if in_front(self) else len(offer), self.rescore)
+
+    def _not_saved(self, message: str) -> None:
+        self.jobs.say(f"Not saved. {message}", problem=True)
 
     def _show_so_far(self) -> None:
         if self._so_far:
             self.workspace.show_so_far(self._so_far.pop())
 
-    def _give_mpp(self) -> None:
+
+class SlideDock(AnalysingDock):
+    """With a field for the pixel size of a slide that gives none."""
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__(viewer)
+        self.slide_mpp = setting_field("slide_mpp")
+        self.slide_mpp.native.editingFinished.connect(
+            lambda: self.jobs.attempt(self._before_analysis)
+        )
+
+    def refresh(self) -> None:
+        document = self.workspace.document
+        asked = document is not None and document.slide.mpp is None
+        self.slide_mpp.visible = asked
+        self.slide_mpp.value = f"{document.info.mpp or ''}" if document and asked else ""
+
+    def _before_analysis(self) -> None:
         document = self.workspace.document
         if document and document.slide.mpp is None:
             self.workspace.give_mpp(resolve(Runtime, slide_mpp=typed(self.slide_mpp)).slide_mpp)
+
+
+def find_patches(preview: object, **arguments: Any) -> Result:
+    return api.find_patches(**arguments)
+
+
+def imported_late(name: str) -> Callable[..., Result]:
+    """A workflow that is looked up when it runs, so that torch is imported off the GUI thread."""
+    return lambda **arguments: getattr(api, name)(**arguments)

@@ -8,11 +8,11 @@ from typing import Any
 
 from napari_histograph.errors import SettingsError
 
-WIDGETS = ("Slide", "Train", "Classify")
+WIDGETS = ("Slide", "Train", "Classify", "Review")
 
 
 def view(slide: str | Path | None = None, *, model: str | Path | None = None) -> None:
-    """Open the viewer on a slide or a result folder, and return when it is closed."""
+    """Open the viewer on a slide, its result or a folder of results, until it is closed."""
     _require_qt()
     import napari
     from qtpy.QtCore import QTimer
@@ -29,6 +29,7 @@ def view(slide: str | Path | None = None, *, model: str | Path | None = None) ->
 
 def furnish(viewer: Any, slide: str | Path | None, model: str | Path | None) -> dict[str, Any]:
     """Dock the widgets as tabs, and return them by name."""
+    from napari_histograph._napari.opening import is_worklist
     from napari_histograph._napari.workspace import Workspace
 
     docked = {
@@ -38,11 +39,16 @@ def furnish(viewer: Any, slide: str | Path | None, model: str | Path | None) -> 
     for name, (dock, _) in docked.items():
         dock.setWindowTitle(name)  # With the plugin's name after it, a tab cannot be read.
     workspace = Workspace.of(viewer)
-    if slide:
+    reviewing = bool(slide and is_worklist(slide))
+    if slide and reviewing:
+        docked["Review"][1].batch.choose(Path(slide))
+    elif slide:
         workspace.open(slide)
     if model:
         workspace.choose_model(Path(model))
-    docked["Classify" if model or workspace.result else "Slide"][0].raise_()
+    docked["Review" if reviewing else "Classify" if model or workspace.result else "Slide"][
+        0
+    ].raise_()
     return {name: widget for name, (_, widget) in docked.items()}
 
 

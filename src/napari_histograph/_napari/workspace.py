@@ -1,31 +1,35 @@
 """The open slide and its layers, which the dock widgets of one viewer share."""
 
-import gc
 import logging
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakMethod, WeakValueDictionary
 
 import numpy as np
-from napari.layers import Image, Labels, Layer
+from napari.layers import Image, Labels, Layer, Vectors
 from qtpy.QtCore import QObject, Signal
 
+from napari_histograph import findings
 from napari_histograph._napari import layers
 from napari_histograph._napari.graph_layers import graph_layers, is_thinned
 from napari_histograph._napari.layers import SLIDE, Document, tag_of
-from napari_histograph._napari.opening import can_read, read, show_scale_bar
+from napari_histograph._napari.notebook import Notebook
+from napari_histograph._napari.opening import Prepared, can_read, prepare, show_scale_bar
 from napari_histograph._napari.overlays import Overlays
 from napari_histograph._napari.parts import pause
-from napari_histograph._napari.placement import LayerData, in_view, placement
-from napari_histograph._napari.runner import Runner, sparing_old_objects
+from napari_histograph._napari.placement import LayerData, at_points, in_view, placement
+from napari_histograph._napari.runner import Runner, collect_all_garbage, sparing_old_objects
 from napari_histograph.errors import HistographError, SettingsError
-from napari_histograph.exports.names import EDGES, PATCHES, REGION, SO_FAR, TISSUE
-from napari_histograph.imaging.tissue import Tissue
+from napari_histograph.exports.names import EDGES, NEIGHBOURS, PATCHES, REGION, SO_FAR, TISSUE
+from napari_histograph.imaging.tissue import Mask, Tissue
 from napari_histograph.result import Result
 from napari_histograph.workflows.survey import repaint
 
-_PAUSE_MS = 200
+_PAUSE_MS, _CLICK_SLOP, _LINE_PIXELS = 200, 4, 2
+# Closed slides are freed together, since finding them takes a third of a second.
+_CLOSED_AT_ONCE = 8
 _WORKSPACES: "WeakValueDictionary[int, Workspace]" = WeakValueDictionary()
 
 
@@ -36,11 +40,20 @@ class Workspace(QObject):
         invalidated: the slide, its pixel size or its mask has changed, so work in hand is stale.
         changed: there is another document, or another result in it.
         model_chosen: `model` has changed.
+        superseded: a widget is starting an analysis, so any other should give way.
+        leaving: the document is about to close.
+        repainted: the call needs bringing up to date. It carries a list, for offers to do that.
+        clicked: the user clicked a level-0 position, with no tool in hand.
     """
 
     invalidated = Signal()
     changed = Signal()
     model_chosen = Signal()
+    superseded = Signal()
+    leaving = Signal()
+    repainted = Signal(object)
+    clicked = Signal(float, float)
+    view_moved = Signal()
 
     @classmethod
     def of(cls, viewer: Any) -> "Workspace":
@@ -56,18 +69,29 @@ class Workspace(QObject):
         super().__init__()
         self.viewer = viewer
         self.model: Path | None = None
+        self.runtime: dict[str, Any] = {}  # The device and the weights that were last chosen.
         # By fingerprint, so that the user's painting is still there on coming back to a slide.
         self._repainted: dict[str, Tissue] = {}
-        self._shown_before = ""
-        self._settle_layers, self._settle_paint = pause(self, self._sync), pause(self, self._follow)
-        self._settle_view = pause(self, self._follow_view)
+        # By result folder: painting that was left before its call came, and so was not saved.
+        self._unsaved: dict[Path | None, Mask] = {}
+        self._shown_before, self._closed = "", 0
+        self._settle_layers, self._settle_paint = (
+            pause(self, self._sync),
+            pause(self, self._repaint),
+        )
+        self._settle_view, self._tidy = (
+            pause(self, self._follow_view),
+            pause(self, collect_all_garbage),
+        )
         self.overlays = Overlays(self, viewer, self._wire)
+        self.notebook = Notebook(self, viewer, self.overlays)
         self._patching, self._graphing = Runner(self), Runner(self)
         for runner in (self._patching, self._graphing):
             self.invalidated.connect(runner.abandon)
             runner.failed.connect(_log)
         viewer.scene.camera.events.zoom.connect(self._view_moved)
         viewer.scene.camera.events.center.connect(self._view_moved)
+        viewer.mouse_drag_callbacks.append(_weakly(self._pressed))
         viewer.layers.events.inserted.connect(self._layers_changed)
         viewer.layers.events.removed.connect(self._layers_changed)
         Labels(np.zeros((2, 2), np.uint8))  # The first imports for 0.2 s: now, not in mid-job.
@@ -84,18 +108,30 @@ class Workspace(QObject):
     @property
     def busy(self) -> bool:
         """Whether the layers have yet to catch up."""
-        return self.overlays.busy or self._patching.busy or self._graphing.busy
+        return any(
+            part.busy
+            for part in (self.overlays, self._patching, self._graphing, self.notebook.saving)
+        )
 
     def layer(self, role: str) -> Any:
         return self.overlays.find(role)
 
+    def require_document(self) -> Document:
+        if self.document is None:
+            raise SettingsError("Open a slide first: drop one on the window.")
+        return self.document
+
     def open(self, path: str | Path) -> None:
         """A slide or a result folder. If it cannot be read, what is open stays."""
-        found = read(path)
-        self.close_slide()
-        for data in found:
-            self.viewer.add_layer(Layer.create(*data))
-        self._sync()
+        self.notebook.wait_for_disk()
+        self.enter(prepare(path))
+
+    def enter(self, prepared: Prepared) -> None:
+        """The slide and what says most about it show at once, and the hidden layers follow."""
+        with sparing_old_objects():
+            self.close_slide()
+            self.viewer.add_layer(Layer.create(*prepared.slide))
+            self._sync(prepared.overlays)
 
     def close_slide(self) -> None:
         self._close_all_but(None)
@@ -108,9 +144,7 @@ class Workspace(QObject):
         """What a workflow needs to know of the open slide, as its keyword arguments."""
         self._sync()
         self._follow()
-        if self.document is None:
-            raise SettingsError("Open a slide first: drop one on the window.")
-        info = self.document.info
+        info = self.require_document().info
         tissue = self._repainted.get(info.fingerprint)
         return {"slide": info.path, "slide_mpp": info.mpp, "tissue": tissue}
 
@@ -125,25 +159,49 @@ class Workspace(QObject):
         self._follow()
         self.invalidated.emit()
         self.document.info = self.document.info.model_copy(update={"mpp": mpp})
-        self.document.result = None
+        self.document.take(None)
         self.overlays.keep_only()
         for name, value in placement(self.document.info).items():
             setattr(self.layer(SLIDE), name, value)
+        for layer, _ in self.overlays:  # The user's own, which are in level-0 pixels.
+            for name, value in at_points(self.document.info).items():
+                setattr(layer, name, value)
         self.viewer.reset_view()
         self.changed.emit()
 
     def show(self, result: Result, overlays: dict[str, LayerData]) -> None:
         """Make these the overlays of the open slide."""
-        if self.document is None or self._follow():  # A stroke may have come just before it.
+        if self.document is None or self._repaint():  # A stroke may have come just before it.
             return
         self._patching.abandon()
         self._graphing.abandon()
-        self.document.result = result
+        # Someone who is painting goes on seeing what they paint.
+        brush = self.layer(TISSUE) if self.overlays.shown == TISSUE else None
+        painting = brush is not None and brush.mode != "pan_zoom"
+        self.notebook.take(result)
         self.overlays.keep_only(*overlays)
-        self.overlays.show_only(layers.first_shown(result))
+        self.overlays.show_only(TISSUE if painting else layers.first_shown(result))
+        self.draw(overlays)
+        self.changed.emit()
+
+    def draw(self, overlays: dict[str, LayerData]) -> None:
         self.overlays.put(overlays)
         self._view_moved()
-        self.changed.emit()
+
+    def replace_mask(self, mask: Mask) -> None:
+        if layer := self.layer(TISSUE):
+            layer.data = mask.astype(np.uint8)
+            self._repaint()
+
+    def centre_on(self, x: float, y: float) -> None:
+        unit = self.require_document().info.mpp or 1
+        self.viewer.scene.camera.center = y * unit, x * unit
+
+    def go_to(self, part: int) -> None:
+        """Show a patch or a tile at the size that the model saw it."""
+        if result := self.result:
+            self.centre_on(*findings.centres(result)[part])
+            self.viewer.scene.camera.zoom = 1 / (result.grid.scale * (result.slide.mpp or 1))
 
     def show_so_far(self, layer: LayerData | None) -> None:
         """An unfinished result hides the other overlays, until None takes it away."""
@@ -168,8 +226,12 @@ class Workspace(QObject):
 
     def _view_moved(self, _: object = None) -> None:
         self._settle_view.start(_PAUSE_MS)
+        self.view_moved.emit()
 
     def _follow_view(self) -> None:
+        for layer, role in self.overlays:  # Outlines keep their width on the screen.
+            if isinstance(layer, Vectors) and (role == NEIGHBOURS or layers.is_users(role)):
+                layer.edge_width = _LINE_PIXELS / self.viewer.scene.camera.zoom / layer.scale[0]
         edges = self.layer(EDGES)
         if self.result and is_thinned(self.result) and edges is not None and edges.visible:
             self._draw_graph(self.result)
@@ -187,16 +249,39 @@ class Workspace(QObject):
             # Undo and redo announce themselves only by a redraw.
             layer.events.set_data.connect(self._painted)
             layer.events.paint.connect(self._painted)
-        elif role != REGION:
+            if (mask := self._unsaved.pop(self.require_document().folder, None)) is not None:
+                layer.data = mask.astype(np.uint8)
+                self._painted(None)
+        elif role != REGION and not role.startswith(layers.DRAWING):
             layer.editable = False
         if role == EDGES:
             layer.events.visible.connect(self._view_moved)
+
+    def _pressed(self, viewer: Any, event: Any) -> Iterator[None]:
+        """A press and a release in one place. A drag is the user panning."""
+        pressed, (y, x) = np.array(event.pos), event.position[-2:]
+        yield
+        while event.type == "mouse_move":
+            yield
+        tool = getattr(viewer.layers.selection.active, "mode", "pan_zoom") != "pan_zoom"
+        if self.document and not tool and np.abs(event.pos - pressed).max() <= _CLICK_SLOP:
+            unit = self.document.info.mpp or 1
+            self.clicked.emit(x / unit, y / unit)
 
     def _layers_changed(self, _: object) -> None:
         self._settle_layers.start(0)
 
     def _painted(self, _: object) -> None:
         self._settle_paint.start(_PAUSE_MS)
+
+    def _repaint(self) -> bool:
+        """Follow the mask, and have the call follow it too."""
+        if followed := self._follow():
+            offers: list[Callable[[], None]] = []
+            self.repainted.emit(offers)
+            for rescore in offers[:1]:
+                rescore()
+        return followed
 
     def _follow(self) -> bool:
         """Lay the patches again, and say so, if the mask is not the one that they were laid on."""
@@ -218,8 +303,8 @@ class Workspace(QObject):
         self.changed.emit()
         return True
 
-    def _sync(self) -> None:
-        """Make the slide that was added last the open one."""
+    def _sync(self, overlays: dict[str, LayerData] | None = None) -> None:
+        """Make the slide that was added last the open one, and add any overlays that it lacks."""
         self._adopt()
         tags = (tag_of(layer.metadata) for layer in reversed(self.viewer.layers))
         slides = [document for document, role in tags if role == SLIDE]
@@ -230,12 +315,23 @@ class Workspace(QObject):
         self.invalidated.emit()
         self.overlays.switch(newest)
         if newest:
-            if newest.result and newest.result.tissue.repainted:
-                self._repainted[newest.info.fingerprint] = newest.result.tissue
             self.viewer.layers.selection.active = self.layer(SLIDE)
             show_scale_bar(self.viewer)
             self.viewer.reset_view()
+            shown = self.overlays.shown
+            self.draw(dict(sorted((overlays or {}).items(), key=lambda entry: entry[0] != shown)))
+            self.notebook.recall()
+            self._resume(newest)
         self.changed.emit()
+
+    def _resume(self, document: Document) -> None:
+        """A result that was reopened brings its model, and its mask replaces one remembered."""
+        if result := document.result:
+            self._repainted.pop(document.info.fingerprint, None)
+            if result.tissue.repainted:
+                self._repainted[document.info.fingerprint] = result.tissue
+            if result.model and result.model != self.model and result.model.exists():
+                self.choose_model(result.model)
 
     def _adopt(self) -> None:
         """Reopen a picture that another reader opened: what is seen must be what is classified."""
@@ -244,7 +340,7 @@ class Workspace(QObject):
             foreign = isinstance(layer, Image) and path and tag_of(layer.metadata)[0] is None
             if foreign and (layer.rgb or self.document is None) and can_read(path):
                 try:
-                    ours = Layer.create(*read(path)[0])
+                    ours = Layer.create(*prepare(path).slide)
                 except HistographError:
                     continue  # Not a slide, so it is the user's own business.
                 self.viewer.layers.remove(layer)
@@ -252,17 +348,36 @@ class Workspace(QObject):
                 self.viewer.add_layer(ours)
 
     def _close_all_but(self, kept: Document | None) -> None:
+        if self.document and self.document is not kept and self.layer(SLIDE):
+            self.notebook.gather()
+            self.leaving.emit()
         self._follow()
         owners = {layer: tag_of(layer.metadata)[0] for layer in self.viewer.layers}
         unwanted = [layer for layer, owner in owners.items() if owner not in (None, kept)]
-        with sparing_old_objects():  # napari collects garbage for each layer. Once is enough.
-            for layer in unwanted:
+        with sparing_old_objects():  # napari collects garbage for each layer that goes.
+            for layer in reversed(unwanted):
                 self.viewer.layers.remove(layer)
-        if unwanted:
-            gc.collect()
-        for owner in owners.values():
-            if owner and owner is not kept:
+        for owner in {owners[layer] for layer in unwanted}:
+            if owner:
+                if owner.folder and owner.result and not owner.result.call:
+                    self._unsaved[owner.folder] = owner.result.tissue.mask
                 owner.slide.close()
+                owner.take(None)
+                self._closed += 1
+        if self._closed >= _CLOSED_AT_ONCE:
+            self._closed = 0
+            self._tidy.start(2 * _PAUSE_MS)
+
+
+def _weakly(method: Callable[..., Iterator[None]]) -> Callable[..., Iterator[None]]:
+    """So that the viewer does not keep a workspace whose widgets have all gone."""
+    reference = WeakMethod(method)
+
+    def callback(*arguments: Any) -> Iterator[None]:
+        if alive := reference():
+            yield from alive(*arguments)
+
+    return callback
 
 
 def _log(error: Exception) -> None:

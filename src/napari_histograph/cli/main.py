@@ -78,7 +78,9 @@ def demo(
 
 @app.command()
 def view(
-    slide: Annotated[Path | None, typer.Argument(help="A slide, or a result folder.")] = None,
+    slide: Annotated[
+        Path | None, typer.Argument(help="A slide, its result, or a folder of results to review.")
+    ] = None,
     model: Annotated[Path | None, typer.Option(help="A model to choose in Classify.")] = None,
 ) -> None:
     """Open napari with Histograph's widgets."""
@@ -201,15 +203,24 @@ def predict(
 
 @app.command()
 def export(
-    result: Annotated[Path, typer.Argument(help="One slide's folder from `predict`.")],
-    format: Annotated[str, typer.Option(help="geojson, ome-zarr, png, report or csv.")],
+    result: Annotated[
+        Path,
+        typer.Argument(help="One slide's folder from `predict`; for labels, the folder of all."),
+    ],
+    format: Annotated[
+        str, typer.Option(help="geojson, ome-zarr, png, report, csv, regions or labels.")
+    ],
     out: Annotated[Path, typer.Option(help="The file to write.")],
     slide: Annotated[Path | None, typer.Option(help="The slide, if it has moved.")] = None,
+    annotations: Annotated[
+        Path | None, typer.Option(help="QuPath, ASAP or ImageScope outlines to add.")
+    ] = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
 ) -> None:
     """Write a result for QuPath, as a picture, or as a report."""
-    path = api.export(result, format, out, slide=slide, overwrite=overwrite)  # type: ignore[arg-type]
+    options: dict[str, Any] = {"slide": slide, "annotations": annotations, "overwrite": overwrite}
+    path = api.export(result, format, out, **options)  # type: ignore[arg-type]
     conclude(json, {"path": path}, [f"Saved {path}"])
 
 

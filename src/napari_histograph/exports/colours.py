@@ -9,10 +9,10 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_histograph.annotations.annotation import Annotation
+from napari_histograph.annotations.annotation import Colour as Colour
 from napari_histograph.files.discovery import fold
 from napari_histograph.result import NOTHING_FOUND
-
-Colour = tuple[int, int, int]
 
 TISSUE: Colour = (0, 158, 115)
 PATCHES: Colour = (86, 180, 233)
@@ -74,6 +74,14 @@ def class_colours(classes: Sequence[str]) -> list[Colour]:
     quiet = next((label for label in classes if fold(label) in NOTHING_FOUND), None)
     numbers = (number for number in count(1) if not (quiet and number == _SKY_BLUE))
     return [category_colour(_SKY_BLUE if label == quiet else next(numbers)) for label in classes]
+
+
+def group_colours(annotations: Sequence[Annotation]) -> dict[str, Colour]:
+    """For each group of annotations, the colour of its first, or else one of ours."""
+    found: dict[str, Colour] = {}
+    for annotation in annotations:
+        found.setdefault(annotation.group, annotation.colour or category_colour(len(found) + 1))
+    return found
 
 
 def evidence_colours(strengths: NDArray[np.float32]) -> NDArray[np.float64]:

@@ -7,15 +7,20 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from napari_histograph import findings
+from napari_histograph.annotations.annotation import lines
 from napari_histograph.errors import SettingsError
 from napari_histograph.exports import colours
-from napari_histograph.exports.legends import legend
+from napari_histograph.exports.legends import disagreements, legend
 from napari_histograph.exports.names import (
+    DISAGREEMENT,
     NOTICE,
     PATCHES,
+    SECOND,
     TISSUE,
     clusters_name,
     evidence_name,
+    main_layer,
     votes_name,
 )
 from napari_histograph.exports.votes import draw_votes
@@ -30,13 +35,6 @@ _MARGIN, _LINE, _FONT_SIZE = 14, 26, 17
 
 def backdrop(slide: Slide) -> Pixels:
     return slide.overview(max(max(slide.width, slide.height) / _LONGEST_SIDE, 1))
-
-
-def main_layer(result: Result) -> str:
-    """The layer that says most about a result."""
-    if result.tiling:
-        return votes_name(result.tiling.level)
-    return evidence_name(result.call.finding) if result.call else PATCHES
 
 
 def overlay(result: Result, layer: str) -> Raster:
@@ -55,6 +53,13 @@ def overlay(result: Result, layer: str) -> Raster:
     for level, ballot in enumerate(result.ballots):
         if layer == votes_name(level):
             return draw_votes(ballot, result.require_call().classes)
+    if result.second and layer == SECOND:
+        return overlay(result.second, main_layer(result.second))
+    if result.second and layer == DISAGREEMENT:
+        tints = np.zeros((findings.OTHER_CLASS + 1, 4), np.uint8)
+        for kind, (colour, _) in disagreements(result).items():
+            tints[kind] = *colour, 150
+        return findings.spread_out(result, tints[findings.disagreement(result)])
     if layer == TISSUE:
         tint = np.array([*colours.TISSUE, 90], np.uint8)
         return replace(result.tissue_raster, values=result.tissue.mask[..., None] * tint)
@@ -68,6 +73,7 @@ def draw_figure(result: Result, picture: Pixels, layer: str) -> Image.Image:
     rgba, entries = overlay(result, layer).stretched(picture.shape), legend(result, layer)
     opacity = rgba[..., 3:] / 255
     blended = Image.fromarray((picture * (1 - opacity) + rgba[..., :3] * opacity).astype(np.uint8))
+    entries = entries + _draw_outlines(result, blended)
     width = max(blended.width, _LEAST_WIDTH)
     figure = Image.new("RGB", (width, blended.height + _LINE * (len(entries) + 8)), "white")
     figure.paste(blended)
@@ -86,6 +92,20 @@ def draw_figure(result: Result, picture: Pixels, layer: str) -> Image.Image:
         left += length
     pen.text((_MARGIN, top + _LINE), NOTICE, "dimgrey", font)
     return figure.crop((0, 0, width, top + 2 * _LINE + _MARGIN))
+
+
+def _draw_outlines(result: Result, image: Image.Image) -> list[tuple[colours.Colour, str]]:
+    """The annotations and the region. Returns their part of the legend."""
+    pen, scale = ImageDraw.Draw(image), image.width / result.slide.width
+    palette = colours.group_colours(result.review.annotations)
+    for annotation in result.review.annotations:
+        for line in lines(annotation.shape, 4 / scale):
+            pen.line((line * scale).ravel().tolist(), palette[annotation.group], 3, "curve")
+    if result.region:
+        x, y, width, height = np.array(result.region) * scale
+        pen.rectangle((x, y, x + width, y + height), outline=colours.REGION, width=3)
+    outlined = [(colour, f"outline: {group}") for group, colour in palette.items()]
+    return outlined + [(colours.REGION, "the region called")] * bool(result.region)
 
 
 def _scale_bar(

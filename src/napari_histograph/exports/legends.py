@@ -1,5 +1,6 @@
 """What a layer's colours mean."""
 
+from napari_histograph import findings
 from napari_histograph.exports import colours, names
 from napari_histograph.result import Result
 
@@ -16,14 +17,34 @@ FIXED: dict[str, Legend] = {
 }
 
 
+def disagreements(result: Result) -> dict[int, tuple[colours.Colour, str]]:
+    """The colour and meaning of each kind of disagreement that two models have."""
+    assert result.second is not None
+    first, second = result.require_call().method, result.second.require_call().method
+    if first == second:
+        first, second = "the first model", "the second model"
+    kinds = {
+        findings.FIRST_FINDS: (colours.SUPPORTS, f"only {first} finds something"),
+        findings.SECOND_FINDS: (colours.OPPOSES, f"only {second} finds something"),
+        findings.OTHER_CLASS: (colours.TISSUE, "they name different classes"),
+    }
+    found = findings.disagreement(result)
+    return {kind: entry for kind, entry in kinds.items() if kind in found}
+
+
 def legend(result: Result, layer: str) -> Legend:
+    if result.second and layer == names.SECOND:
+        return legend(result.second, names.main_layer(result.second))
+    if result.second and layer == names.DISAGREEMENT:
+        return list(disagreements(result).values())
     if result.call and result.explanation:
         for label in result.call.classes:
             if layer == names.evidence_name(label):
                 return [(colours.SUPPORTS, f"for {label}"), (colours.OPPOSES, "against")]
         for level, clusters in enumerate(result.explanation.clusters.T, 1):
             if layer == names.clusters_name(level):
-                return [(colour, str(n)) for n, colour in colours.cluster_palette(clusters).items()]
+                palette = colours.cluster_palette(clusters).items()
+                return [(colour, result.review.cluster_title(level, n)) for n, colour in palette]
     if result.call and result.votes and layer in map(names.votes_name, range(len(result.ballots))):
         votes = list(
             zip(colours.class_colours(result.call.classes), result.call.classes, strict=True)

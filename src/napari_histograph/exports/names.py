@@ -1,7 +1,10 @@
 """What layers are called, in the viewer and in exports."""
 
+from napari_histograph.result import Result
+
 TISSUE, PATCHES, NODES, EDGES = "Tissue", "Patches", "Graph nodes", "Graph edges"
 REGION, SO_FAR = "Region", "So far (provisional)"
+SECOND, DISAGREEMENT, NEIGHBOURS = "Second model", "Disagreement", "Neighbours"
 NOTICE = "For research use only. Not for diagnosis."
 
 
@@ -11,6 +14,17 @@ def clusters_name(level: int) -> str:
 
 def votes_name(level: int) -> str:
     return f"Votes, level {level}"
+
+
+def annotations_name(group: str) -> str:
+    return f"Annotations: {group}"
+
+
+def main_layer(result: Result) -> str:
+    """The layer that says most about a result."""
+    if result.tiling:
+        return votes_name(result.tiling.level)
+    return evidence_name(result.call.finding) if result.call else PATCHES
 
 
 def evidence_name(label: str) -> str:

@@ -1,5 +1,6 @@
-"""A slide's overview, with tissue, clusters and votes as labels: OME-Zarr 0.4, zarr format 2."""
+"""A slide's overview, with its layers as labels: OME-Zarr 0.4, zarr format 2."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +8,11 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
+from napari_histograph import findings
+from napari_histograph.annotations.annotation import cover
 from napari_histograph.errors import StorageError
 from napari_histograph.exports import colours
+from napari_histograph.exports.legends import disagreements
 from napari_histograph.files.atomic import whole_folder
 from napari_histograph.imaging.patch_map import paint
 from napari_histograph.imaging.slide import Level, Slide
@@ -28,32 +32,53 @@ def write_ome_zarr(result: Result, slide: Slide, path: Path) -> None:
         raise StorageError(f"{path}: exists and is not an OME-Zarr. Choose another name.")
     shape = result.tissue.mask.shape
     picture = slide.picture(0, 0, slide.width, slide.height, Level(shape[1], shape[0]))
-    labels = {"tissue": (result.tissue.mask, {1: colours.TISSUE})}
-    for level, clusters in enumerate(
-        result.explanation.clusters.T if result.explanation else (), 1
-    ):
-        palette = colours.cluster_palette(clusters)
-        labels[f"clusters_{level}"] = paint(result.grid, clusters).stretched(shape), palette
-    for level, ballot in enumerate(result.ballots):
-        palette = dict(enumerate(colours.class_colours(result.require_call().classes), 1))
-        labels[f"votes_{level}"] = ballot.tiling.paint(ballot.winners + 1).stretched(shape), palette
+    labels = {name: (raster, meanings) for name, raster, meanings in _labels(result, shape)}
     # In memory first: after one write has failed, zarr goes on with others in the background.
     files: dict[str, Any] = {}
     root = zarr.open_group(files, mode="w", zarr_format=2)
     _write_image(root, picture.transpose(2, 0, 1), result)
     folder = root.create_group("labels", attributes={"labels": list(labels)})
-    for name, (raster, palette) in labels.items():
+    for name, (raster, meanings) in labels.items():
         group = folder.create_group(name)
         _write_image(group, raster.astype(np.uint16)[None], result)
         group.attrs["image-label"] = {
             "version": _VERSION,
-            "colors": [{"label-value": n, "rgba": [*c, 255]} for n, c in palette.items()],
+            "colors": [{"label-value": n, "rgba": [*c, 255]} for n, (c, _) in meanings.items()],
+            "properties": [{"label-value": n, "class": text} for n, (_, text) in meanings.items()],
             "source": {"image": "../../"},
         }
     with whole_folder(path) as staged:
         for name, content in files.items():
             (staged / name).parent.mkdir(parents=True, exist_ok=True)
             (staged / name).write_bytes(content.to_bytes())
+
+
+def _labels(
+    result: Result, shape: tuple[int, ...]
+) -> Iterator[tuple[str, NDArray[Any], dict[int, tuple[colours.Colour, str]]]]:
+    """Each label image's name and values, and each value's colour and meaning."""
+    yield "tissue", result.tissue.mask, {1: (colours.TISSUE, "tissue")}
+    classes = result.call.classes if result.call else ()
+    by_class = dict(enumerate(zip(colours.class_colours(classes), classes, strict=True), 1))
+    if result.explanation:
+        for level, clusters in enumerate(result.explanation.clusters.T, 1):
+            palette = colours.cluster_palette(clusters).items()
+            meanings = {n: (colour, result.review.cluster_title(level, n)) for n, colour in palette}
+            yield f"clusters_{level}", paint(result.grid, clusters).stretched(shape), meanings
+        strengths = findings.strengths(result)
+        strong = (strengths.argmax(axis=1) + 1) * (strengths.max(axis=1) >= findings.EVIDENCE_SHARE)
+        yield "evidence", paint(result.grid, strong).stretched(shape), by_class
+    for level, ballot in enumerate(result.ballots):
+        yield f"votes_{level}", ballot.tiling.paint(ballot.winners + 1).stretched(shape), by_class
+    if result.second and (meanings := disagreements(result)):
+        kinds = findings.spread_out(result, findings.disagreement(result))
+        yield "disagreement", kinds.stretched(shape), meanings
+    if drawn := result.review.annotations:
+        groups, values = colours.group_colours(drawn), np.zeros(shape, np.uint16)
+        for number, group in enumerate(groups, 1):
+            members = [annotation for annotation in drawn if annotation.group == group]
+            values[cover(members, shape, result.slide.width, result.slide.height)] = number
+        yield "annotations", values, {n: (c, g) for n, (g, c) in enumerate(groups.items(), 1)}
 
 
 def _write_image(group: zarr.Group, pixels: NDArray[Any], result: Result) -> None:

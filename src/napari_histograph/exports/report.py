@@ -1,33 +1,58 @@
-"""A result as one HTML file that needs no other."""
+"""A result and its review as one HTML file that needs no other."""
 
 import base64
 import io
 from pathlib import Path
 
+import numpy as np
 from jinja2 import Environment, PackageLoader
+from PIL import Image
 
-from napari_histograph.exports.figure import draw_figure, main_layer
-from napari_histograph.exports.names import NOTICE, clusters_name, evidence_name
+from napari_histograph import findings
+from napari_histograph.exports import names
+from napari_histograph.exports.figure import backdrop, draw_figure
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.files.discovery import stem
-from napari_histograph.imaging.slide import Pixels
+from napari_histograph.imaging.slide import Level, Slide
 from napari_histograph.result import Result, percent
 
+_REGIONS, _REGION_SIDE = 8, 224
 
-def write_report(result: Result, picture: Pixels, path: Path) -> None:
-    call = result.require_call()
-    layers = [main_layer(result)] + [evidence_name(call.prediction)] * bool(result.explanation)
-    if result.explanation and (levels := result.explanation.clusters.shape[1]):
-        layers.append(clusters_name(levels))
-    figures = {}
-    for layer in dict.fromkeys(layers):
-        encoded = io.BytesIO()
-        draw_figure(result, picture, layer).save(encoded, "JPEG", quality=88)
-        figures[layer] = base64.b64encode(encoded.getvalue()).decode()
+
+def write_report(result: Result, slide: Slide, path: Path) -> None:
+    call, picture = result.require_call(), backdrop(slide)
+    layers = [names.main_layer(result)]
+    layers += [names.evidence_name(call.prediction)] * bool(result.explanation)
+    layers += [names.SECOND, names.DISAGREEMENT] * bool(result.second)
+    level = result.explanation.clusters.shape[1] if result.explanation else 0
+    layers += [names.clusters_name(level)] * bool(level)
+    clusters = findings.clusters(result, level) if level else []
+    peaks = findings.strongest_regions(result, call.finding)[:_REGIONS]
+    size = Level(_REGION_SIDE, _REGION_SIDE)
+    winners = result.ballots[-1].winners if result.votes else np.empty(0, int)
+
     templates = Environment(loader=PackageLoader(__package__ or "", "."), autoescape=True)
     templates.filters["percent"] = percent
     page = templates.get_template("report.html").render(
-        name=stem(result.slide.path.name), result=result, call=call, figures=figures, notice=NOTICE
+        name=stem(result.slide.path.name),
+        result=result,
+        call=call,
+        notice=names.NOTICE,
+        second_opinion=findings.second_opinion(result),
+        figures={layer: _jpeg(draw_figure(result, picture, layer)) for layer in layers},
+        regions=[
+            (x, y, _jpeg(Image.fromarray(slide.picture(x, y, width, height, size))))
+            for x, y, width, height in findings.boxes(result)[peaks].tolist()
+        ],
+        tiles=np.bincount(winners, minlength=len(call.classes)).tolist(),
+        level=level,
+        clusters=clusters,
+        collapsed=findings.collapse_warning(clusters) if clusters else "",
     )
     with whole_file(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
+
+
+def _jpeg(image: Image.Image) -> str:
+    image.save(encoded := io.BytesIO(), "JPEG", quality=88)
+    return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"

@@ -10,7 +10,7 @@ from torch import Tensor
 from napari_histograph.errors import SettingsError
 from napari_histograph.features.device import pick_device, pick_precision
 from napari_histograph.features.weights import find_weights
-from napari_histograph.files.identity import checksum
+from napari_histograph.files.identity import remembered_checksum
 from napari_histograph.result import Provenance
 from napari_histograph.settings import Extraction, Runtime, Stain
 
@@ -82,7 +82,14 @@ def make_encoder(extraction: Extraction, runtime: Runtime) -> Encoder:
     quarters = extraction.encoding == "quarters" and input_size is None
     dtype = pick_precision(runtime.precision, device, extraction.encoder)
     return Encoder(
-        name, weights, checksum(weights), quarters, input_size, device, dtype, extraction.stain
+        name,
+        weights,
+        remembered_checksum(weights),
+        quarters,
+        input_size,
+        device,
+        dtype,
+        extraction.stain,
     )
 
 

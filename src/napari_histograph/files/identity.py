@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 _WHOLE = 32 * 2**20
@@ -22,6 +23,19 @@ def checksum(path: Path) -> str:
     """An identity for every byte of a file."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_LENGTH]
+
+
+def remembered_checksum(path: Path) -> str:
+    """For a large file that is asked about often."""
+    status = path.stat()
+    return _checksum_of_version(
+        path.absolute(), status.st_size, status.st_ctime_ns, status.st_mtime_ns
+    )
+
+
+@lru_cache(maxsize=8)
+def _checksum_of_version(path: Path, *_version: int) -> str:
+    return checksum(path)
 
 
 def identify(files: Sequence[Path]) -> tuple[str, str]:

@@ -34,13 +34,13 @@ class Raster:
             np.arange(self.values.shape[1 - axis]) * self.cell[axis], self.extent[axis]
         )
 
-    def at(self, xs: NDArray[np.float64], ys: NDArray[np.float64]) -> NDArray[Any]:
-        """The values at the given level-0 columns and rows."""
-        columns, rows = (
-            np.searchsorted(self.borders(axis)[1:-1], positions, "right")
-            for axis, positions in enumerate((xs, ys))
-        )
-        return self.values[np.ix_(rows, columns)]
+    def _cells(self, xs: NDArray[np.float64], ys: NDArray[np.float64]) -> list[NDArray[np.intp]]:
+        """The rows and the columns that these level-0 positions lie in."""
+        return [np.searchsorted(self.borders(n)[1:-1], at, "right") for n, at in ((1, ys), (0, xs))]
+
+    def under(self, points: NDArray[np.float64]) -> NDArray[Any]:
+        """The value at each of (N, 2) level-0 points."""
+        return self.values[tuple(self._cells(points[:, 0], points[:, 1]))]
 
     def stretched(self, shape: tuple[int, ...]) -> NDArray[Any]:
         """For a picture of the whole slide that has this shape. No values are mixed."""
@@ -48,7 +48,7 @@ class Raster:
             (np.arange(count) + 0.5) * side / count
             for count, side in zip((shape[1], shape[0]), self.extent, strict=True)
         )
-        return self.at(xs, ys)
+        return self.values[np.ix_(*self._cells(xs, ys))]
 
 
 def paint(grid: Grid, values: NDArray[Any]) -> Raster:
@@ -60,11 +60,11 @@ def paint(grid: Grid, values: NDArray[Any]) -> Raster:
 
 def patch_at(grid: Grid, x: float, y: float) -> int | None:
     """The patch that is painted at a level-0 position."""
-    owner = int(_owners(grid).at(np.array([x]), np.array([y])).item())
+    owner = int(_owners(grid).under(np.array([[x, y]])).item())
     return owner if owner >= 0 and 0 <= x < grid.width and 0 <= y < grid.height else None
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _owners(grid: Grid) -> Raster:
     """Each cell's patch, or -1. Remembered, because every layer and export of a slide needs it."""
     # With cells of half a stride, the border between two neighbours falls on a cell's edge.

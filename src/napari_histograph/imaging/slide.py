@@ -162,6 +162,9 @@ class Slide(ABC):
             return draw(0)
         return np.concatenate(list(ahead(draw, bands, min(cores(), 8))))
 
+    def thumbnail(self, side: int = 160) -> Pixels:
+        return self.overview(max(self.width, self.height, side) / side)
+
     def overview(self, downsample: float) -> Pixels:
         """The whole slide, about `downsample` times smaller."""
         size = Level(*(max(round(side / downsample), 1) for side in (self.width, self.height)))

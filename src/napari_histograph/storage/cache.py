@@ -6,16 +6,18 @@ It may be a folder of the user's, so only files that are named as ours are ever 
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 from napari_histograph.errors import SettingsError
-from napari_histograph.files.atomic import sweep
+from napari_histograph.files.atomic import scratch, sweep
+from napari_histograph.files.identity import digest
 
-FEATURES, CHECKPOINTS = "features", "checkpoints"
+FEATURES, CHECKPOINTS, EXAMPLES = "features", "checkpoints", "examples"
 _DEFAULT_GIGABYTES = 20
 _OURS = re.compile(r"[0-9a-f]{32}(\.safetensors|\.pt)?")
 # Measuring the cache takes a while, so it is done when this share of the limit has been written.
@@ -39,6 +41,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("HISTOGRAPH_CACHE") or user_cache_path("histograph")).expanduser()
 
 
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep this user's other runs off a file. The lock is in the cache, out of the user's way."""
+    lock = cache_folder() / "locks" / digest(str(path.resolve()))[:2]
+    with scratch(lock.parent), FileLock(lock):
+        yield
+
+
 def size_limit() -> int:
     typed = os.environ.get("HISTOGRAPH_CACHE_GB") or _DEFAULT_GIGABYTES
     with suppress(ValueError, OverflowError):
@@ -48,7 +58,9 @@ def size_limit() -> int:
 
 
 def cache(*, clear: bool = False) -> CacheUse:
-    """How full the cache is. `clear` first deletes its features and training checkpoints."""
+    """How full the cache is. `clear` first deletes its features, checkpoints and examples."""
+    for *_, path in _files(f"{EXAMPLES}/*") if clear else ():  # Small, so otherwise kept.
+        path.unlink(missing_ok=True)
     return CacheUse(cache_folder(), _shrink(0 if clear else float("inf")), size_limit())
 
 
@@ -65,7 +77,7 @@ def _shrink(limit: float) -> int:
     """Returns the size that is left."""
     for folder in ("", FEATURES, CHECKPOINTS):
         sweep(cache_folder() / folder)
-    files = sorted(_files())
+    files = sorted(_files(f"{FEATURES}/*/*", f"{CHECKPOINTS}/*"))
     total = sum(size for _, size, _ in files)
     for _, size, path in files:
         if total <= limit:
@@ -78,9 +90,9 @@ def _shrink(limit: float) -> int:
     return total
 
 
-def _files() -> Iterator[tuple[float, int, Path]]:
+def _files(*patterns: str) -> Iterator[tuple[float, int, Path]]:
     """Each with the time of its last use, and its size."""
-    for pattern in (f"{FEATURES}/*/*", f"{CHECKPOINTS}/*"):
+    for pattern in patterns:
         for path in cache_folder().glob(pattern):
             if all(map(_OURS.fullmatch, path.parts[-pattern.count("*") :])):
                 with suppress(OSError):

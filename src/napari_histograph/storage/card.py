@@ -11,7 +11,7 @@ from napari_histograph.metrics import Scores
 from napari_histograph.progress import Epoch
 from napari_histograph.result import Provenance
 from napari_histograph.settings import Recipe
-from napari_histograph.storage.manifest import Manifest, read_manifest
+from napari_histograph.storage.manifest import Manifest, read_versioned
 
 CARD = "model.json"
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -83,4 +83,4 @@ class ModelCard(Manifest, frozen=True):
 
 
 def read_card(folder: Path) -> ModelCard:
-    return read_manifest(ModelCard, folder / CARD, ModelError)
+    return read_versioned(ModelCard, folder / CARD, ModelError)

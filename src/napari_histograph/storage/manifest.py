@@ -12,16 +12,20 @@ from napari_histograph.files.atomic import settle
 from napari_histograph.files.identity import checksum, digest
 
 
-class Manifest(BaseModel, frozen=True):
+class Versioned(BaseModel, frozen=True):
     """A subclass's default `format_version` is the newest that this release can read."""
 
     format_version: int
+
+
+class Manifest(Versioned, frozen=True):
     checksum: str = ""
 
 
 _SEAL, _MOST_BYTES = "seal", 2**24
 
 M = TypeVar("M", bound=Manifest)
+V = TypeVar("V", bound=Versioned)
 
 
 def write_manifest(manifest: M, path: Path, data: Path) -> M:
@@ -32,19 +36,19 @@ def write_manifest(manifest: M, path: Path, data: Path) -> M:
     return manifest
 
 
-def read_manifest(kind: type[M], path: Path, error: type[HistographError]) -> M:
+def read_versioned(kind: type[V], path: Path, error: type[HistographError]) -> V:
     what = path.stem
     try:
         settle(path.parent)
         with path.open("rb") as file:
             saved = json.loads(file.read(_MOST_BYTES))
         if (
-            Manifest.model_validate(saved).format_version
+            Versioned.model_validate(saved).format_version
             > kind.model_fields["format_version"].default
         ):
             raise error(f"{path.parent}: was saved by a newer Histograph. Upgrade to open it.")
         # One changed digit or two swapped classes would otherwise load, and give wrong calls.
-        if saved.pop(_SEAL, None) != digest(saved):
+        if issubclass(kind, Manifest) and saved.pop(_SEAL, None) != digest(saved):
             raise error(f"{path}: is damaged, or was edited. Copy the whole folder again.")
         return kind.model_validate(saved)
     except (FileNotFoundError, NotADirectoryError) as cause:

@@ -7,19 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
+from PIL import Image
 
 from napari_histograph.errors import OccupiedError, StorageError
-from napari_histograph.files.atomic import scratch, whole_folder
-from napari_histograph.files.identity import digest
+from napari_histograph.files.atomic import whole_folder
 from napari_histograph.files.tables import write_table
 from napari_histograph.imaging.grid import Grid
 from napari_histograph.imaging.quadtree import Tiling
-from napari_histograph.imaging.slide import SlideInfo
+from napari_histograph.imaging.slide import Pixels, SlideInfo
 from napari_histograph.imaging.tissue import Tissue
 from napari_histograph.result import Call, Explanation, Graph, Region, Result, Votes
-from napari_histograph.storage.cache import cache_folder
-from napari_histograph.storage.manifest import Manifest, read_manifest, verify, write_manifest
+from napari_histograph.storage.cache import locked
+from napari_histograph.storage.manifest import Manifest, read_versioned, verify, write_manifest
 from napari_histograph.storage.tables import (
     PATCHES,
     PREDICTIONS,
@@ -30,8 +29,9 @@ from napari_histograph.storage.tables import (
     write_parts,
 )
 
-RECORD = "result.json"
-_ARRAYS = "layers.npz"
+# The thumbnail has no extension, so that it is never found as a slide.
+RECORD, THUMBNAIL = "result.json", "thumbnail"
+_ARRAYS, _SECOND = "layers.npz", "second"
 _PARTS = {
     "tissue": Tissue,
     "grid": Grid,
@@ -47,19 +47,31 @@ class Record(Manifest, frozen=True):
     slide: SlideInfo
     call: Call
     region: Region | None = None
+    model: Path | None = None
+    has_second: bool = False
 
 
-def save_result(result: Result, folder: Path) -> None:
+def save_result(result: Result, folder: Path, thumbnail: Pixels | None = None) -> None:
     arrays = {
         f"{part}.{name}": value
         for part in _PARTS
         if getattr(result, part) is not None
         for name, value in _fields(getattr(result, part))
     }
-    record = Record(slide=result.slide, call=result.require_call(), region=result.region)
+    record = Record(
+        slide=result.slide,
+        call=result.require_call(),
+        region=result.region,
+        model=result.model,
+        has_second=bool(result.second),
+    )
     with whole_folder(folder) as staged:
         np.savez_compressed(staged / _ARRAYS, **arrays)
         write_parts(result, staged / _table(record.call))
+        if thumbnail is not None:
+            Image.fromarray(thumbnail).save(staged / THUMBNAIL, "JPEG", quality=85)
+        if result.second:
+            save_result(result.second, staged / _SECOND)
         write_manifest(record, staged / RECORD, staged / _ARRAYS)
     # The other family's table, left by a result that this one replaced, would be taken for its own.
     (folder / (PATCHES if record.call.rules else TILES)).unlink(missing_ok=True)
@@ -74,7 +86,7 @@ def _fields(part: Any) -> list[tuple[str, Any]]:
 
 
 def read_record(folder: Path) -> Record:
-    return read_manifest(Record, folder / RECORD, StorageError)
+    return read_versioned(Record, folder / RECORD, StorageError)
 
 
 def intact_record(folder: Path) -> Record | None:
@@ -105,14 +117,20 @@ def load_result(folder: str | Path) -> Result:
             part, name = key.split(".")
             saved.setdefault(part, {})[name] = value if value.ndim else value.item()
     parts = {part: _PARTS[part](**values) for part, values in saved.items()}
-    return Result(slide=record.slide, call=record.call, region=record.region, **parts)
+    second = load_result(folder / _SECOND) if record.has_second else None
+    said = {name: getattr(record, name) for name in ("slide", "call", "region", "model")}
+    return Result(**said, **parts, second=second)
+
+
+def result_folders(results: Path) -> list[Path]:
+    return [path.parent for path in results.glob(f"[!.]*/{RECORD}")]
 
 
 def _records(folder: Path) -> dict[str, Record]:
     records = {}
-    for path in folder.glob(f"[!.]*/{RECORD}"):
+    for place in result_folders(folder):
         with suppress(StorageError):
-            records[path.parent.name] = read_record(path.parent)
+            records[place.name] = read_record(place)
     return records
 
 
@@ -138,9 +156,7 @@ def update_predictions(
 
     A row with no result folder stays as it is: the user added it, or has cleared the folder away.
     """
-    # Two runs may share the folder. The lock is kept in the cache, so that none is left beside it.
-    lock = cache_folder() / "locks" / digest(str(folder.resolve()))
-    with scratch(lock.parent), FileLock(lock):
+    with locked(folder / PREDICTIONS):  # Two runs may share the folder.
         header, *old = read_predictions(folder / PREDICTIONS) or [[]]
         records, listed = _records(folder), {row[0] for row in old} | set(new)
         rows = [

@@ -9,6 +9,7 @@ from napari_histograph.progress import Progress
 from napari_histograph.result import Result
 from napari_histograph.settings import Recipe
 from napari_histograph.storage.card import GraphFacts, TileFacts
+from napari_histograph.storage.examples import Examples
 from napari_histograph.training.lesson import Lesson, Split
 from napari_histograph.workflows.preview import Preview
 
@@ -29,6 +30,9 @@ class Trainer(Protocol):
         """Keep what is needed of one slide."""
 
     def lesson(self, split: Split) -> Lesson: ...
+
+    def examples(self, split: Split) -> Examples | None:
+        """A sample of the training patches, if the family has features to compare them by."""
 
     def facts(self) -> GraphFacts | TileFacts:
         """After training: what calling a slide needs, besides the weights and the recipe."""
@@ -58,4 +62,7 @@ class Caller(Protocol):
         later: Progress,
         preview: Preview[Called],
     ) -> Called:
-        """The slow first step reports to `progress`, and any after it to `later`."""
+        """The slow first step reports to `progress`, and any after it to `later`.
+
+        Any votes that `result` already has are this model's, and need not be taken again.
+        """

@@ -3,21 +3,27 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from napari_histograph.errors import ModelError, SettingsError
 from napari_histograph.features.encoder import make_encoder
-from napari_histograph.imaging.slide import Slide
+from napari_histograph.imaging.grid import Grid
+from napari_histograph.imaging.slide import Slide, SlideInfo
 from napari_histograph.methods.bags import Bag, BagStore
 from napari_histograph.methods.pooling import PoolingLesson, explain, make_network, network_device
 from napari_histograph.progress import Progress
 from napari_histograph.result import FeatureSet, PartialFeatures, Result
 from napari_histograph.settings import GraphSettings, Runtime, Settings
 from napari_histograph.storage.card import GraphFacts, ModelCard
+from napari_histograph.storage.examples import Examples
 from napari_histograph.storage.feature_cache import features_key
 from napari_histograph.storage.model import load_weights
 from napari_histograph.training.lesson import Split
 from napari_histograph.workflows.extract import with_features, with_graph
 from napari_histograph.workflows.family import Called, Verdict
 from napari_histograph.workflows.preview import Preview
+
+_EXAMPLES = 20_000
 
 
 class GraphTrainer:
@@ -28,6 +34,7 @@ class GraphTrainer:
             raise SettingsError(f"{settings.method} cannot start from an earlier model.")
         self._encoder = make_encoder(settings, settings)
         self._bags = BagStore(scratch, network_device(self._encoder.device))
+        self._grids: list[tuple[SlideInfo, Grid]] = []
         self.recipe = settings.recipe(encoding=self._encoder.provenance.encoding)
         self.inputs: object = self._encoder.provenance.model_dump()
 
@@ -35,6 +42,18 @@ class GraphTrainer:
         result = with_features(slide, result, self._encoder, progress)
         result = with_graph(result, self.recipe, self._encoder.device, progress.silent())
         self._bags.append(Bag.of(result))
+        self._grids.append((result.slide, result.grid))
+
+    def examples(self, split: Split) -> Examples:
+        slides, places, features = [], [], []
+        for number, index in enumerate(split.training):
+            slide, grid = self._grids[index]
+            order = np.random.default_rng(index).permutation(len(grid))
+            chosen = order[: _EXAMPLES // len(split.training) + 1]
+            slides.append((str(slide.path), slide.fingerprint, split.classes[split.labels[index]]))
+            places += [(number, x, y, grid.size) for x, y in grid.coords[chosen].tolist()]
+            features.append(self._bags[index].features[chosen].cpu().numpy())
+        return Examples(slides, np.array(places), np.concatenate(features))
 
     def lesson(self, split: Split) -> PoolingLesson:
         self._lesson = PoolingLesson(self._bags, split, self.recipe)

@@ -15,7 +15,7 @@ from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide
 from napari_histograph.imaging.tissue import Tissue
 from napari_histograph.progress import Progress
-from napari_histograph.result import Call, Region, Result
+from napari_histograph.result import CLOSE_CALL, RULES_DISAGREE, Call, Region, Result
 from napari_histograph.settings import Runtime, resolve
 from napari_histograph.storage.card import TileFacts, read_card
 from napari_histograph.storage.model import verify_weights
@@ -49,7 +49,7 @@ class _Classifier:
 
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         self.card = card = read_card(folder)
-        self.identity = card.identity
+        self.identity, self._folder = card.identity, folder.absolute()
         self._caller: Caller = (
             TileCaller(folder, card, card.facts, runtime)
             if isinstance(card.facts, TileFacts)
@@ -68,35 +68,44 @@ class _Classifier:
         progress: Progress,
         later: Progress,
         preview: Callable[[Result], None] | None = None,
+        earlier: Result | None = None,
     ) -> Result:
         def show(called: Called) -> None:
             assert preview is not None
             preview(self._named(*called, unfinished=True))
 
         paced = Preview(show if preview else None)
+        if (
+            earlier
+            and earlier.call
+            and earlier.call.key == self.key(replace(earlier, slide=result.slide))
+        ):
+            result = replace(result, tiling=earlier.tiling, votes=earlier.votes)
         return self._named(*self._caller.call(slide, result, progress, later, paced))
 
     def _named(self, result: Result, verdict: Verdict, *, unfinished: bool = False) -> Result:
-        classes, rivals = self.card.classes, list(verdict.probabilities)
-        lead = rivals.pop(verdict.winner) - max(rivals)  # Below zero if a vote went another way.
-        flags = {
-            "close call": lead < _CLOSE_CALL,
-            "rules disagree": len(set(verdict.rules)) > 1,
-            "tissue repainted": result.tissue.repainted,
-            "region only": result.region is not None,
-            "unfinished": unfinished,
-        }
+        card, classes = self.card, self.card.classes
         call = Call(
             classes=classes,
             probabilities=tuple(verdict.probabilities),
             prediction=classes[verdict.winner],
             rules={rule: classes[named] for rule, named in zip(RULES, verdict.rules, strict=False)},
-            flags=tuple(flag for flag, raised in flags.items() if raised),
+            flags=(),
             model=self.identity,
-            method=self.card.settings.method,
+            method=card.settings.method,
             key=self.key(result),
+            about=(*card.summary(), f"Trained by Histograph {card.histograph_version}."),
+            features=result.features and result.features.provenance,
         )
-        return replace(result, call=call)
+        flags = {
+            CLOSE_CALL: call.lead < _CLOSE_CALL,
+            RULES_DISAGREE: len(set(verdict.rules)) > 1,
+            "tissue repainted": result.tissue.repainted,
+            "region only": result.region is not None,
+            "unfinished": unfinished,
+        }
+        call = call.model_copy(update={"flags": tuple(filter(flags.get, flags))})
+        return replace(result, call=call, model=self._folder)
 
 
 class _Prediction:
@@ -112,14 +121,15 @@ class _Prediction:
 
     def __call__(self, name: str, slide: Slide, result: Result, progress: Progress) -> Call:
         place = self._folder / name
+        held = holds_result(place)  # First, since another run may be saving the same result.
         if (record := intact_record(place)) and record.call.key == self._classifier.key(result):
             return record.call
-        if holds_result(place) and not self._overwrite:
+        if held and not self._overwrite:
             raise SlideError(
                 slide.path, f"{place} holds a different result. Use another folder, or --overwrite."
             )
         result = self._classifier.classify(slide, result, progress, progress.silent())
-        save_result(result, place)
+        save_result(result, place, slide.thumbnail())
         return result.require_call()
 
 
@@ -130,6 +140,7 @@ def classify(
     tissue: Tissue | None = None,
     region: Region | None = None,
     preview: Callable[[Result], None] | None = None,
+    earlier: Result | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Result:
@@ -139,12 +150,14 @@ def classify(
         tissue: replaces the mask.
         region: x, y, width and height in level-0 pixels. Only what lies there is looked at.
         preview: called now and then with the result for the part that is done.
+        earlier: a result whose tiles need not vote again, if it is this model's on this slide.
     """
     runtime, progress = resolve(Runtime, **options), progress or Progress()
     classifier = _Classifier(Path(model), runtime)
     with open_slide(slide, runtime.slide_mpp) as opened:
         result = require_patches(classifier.surveyor.survey(opened, tissue))
-        return classifier.classify(opened, within(result, region), progress, progress, preview)
+        result = within(result, region)
+        return classifier.classify(opened, result, progress, progress, preview, earlier)
 
 
 def predict(

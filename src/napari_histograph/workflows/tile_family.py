@@ -12,7 +12,7 @@ from napari_histograph.features.device import pick_device, pick_precision
 from napari_histograph.files.discovery import fold
 from napari_histograph.files.identity import checksum, digest
 from napari_histograph.fusion import Chances, deciding_tiles, fuse
-from napari_histograph.imaging.grid import Integers
+from napari_histograph.imaging.grid import Integers, position_keys
 from napari_histograph.imaging.quadtree import Tiling, lay_tiles, photograph_field, read_tiles
 from napari_histograph.imaging.slide import Pixels, Slide
 from napari_histograph.imaging.stain import normalised
@@ -135,6 +135,9 @@ class TileTrainer:
         normal = split.classes.index(self._normal) if self._normal else None
         return VotingLesson(network, self.store, split, self.recipe, self._dtype, normal)
 
+    def examples(self, split: Split) -> None:
+        return None
+
     def facts(self) -> TileFacts:
         return TileFacts(field=self._field, normal_class=self._normal)
 
@@ -167,13 +170,25 @@ class TileCaller:
         tiling, length = _tiling(result, self._field, self._recipe), self._voter.batch_length
         chances, done = np.empty((len(tiling), self._classes)), np.zeros(len(tiling), bool)
 
+        if (
+            (before := result.tiling)
+            and result.votes
+            and before.cell.tolist() == tiling.cell.tolist()
+        ):
+            keys, known = position_keys(tiling.positions), position_keys(before.positions)
+            done = np.isin(keys, known)
+            chances[done] = result.votes.probabilities[np.searchsorted(known, keys[done])]
+        missing = np.flatnonzero(~done)
+        new = replace(tiling, positions=tiling.positions[missing])
+
         def so_far() -> Called:
             return self._judge(
                 result, replace(tiling, positions=tiling.positions[done]), chances[done]
             )
 
-        for indices, pixels in _read(slide, result, tiling, self._recipe, length, progress):
-            chances[indices], done[indices] = self._voter(torch.from_numpy(pixels)), True
+        for indices, pixels in _read(slide, result, new, self._recipe, length, progress):
+            chances[missing[indices]] = self._voter(torch.from_numpy(pixels))
+            done[missing[indices]] = True
             preview.offer(so_far)
         return self._judge(result, tiling, chances)
 

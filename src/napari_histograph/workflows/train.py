@@ -1,6 +1,7 @@
 """From a labelled cohort to a model folder."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from napari_histograph import __version__
 from napari_histograph.cohort.split import hold_out
-from napari_histograph.errors import SlideError
+from napari_histograph.errors import SlideError, StorageError
 from napari_histograph.files.atomic import scratch
 from napari_histograph.files.identity import digest
 from napari_histograph.metrics import Scores, score
@@ -17,6 +18,7 @@ from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
 from napari_histograph.storage.cache import CHECKPOINTS, cache_folder
 from napari_histograph.storage.card import ModelCard
+from napari_histograph.storage.examples import save_examples
 from napari_histograph.storage.model import require_room, save_model
 from napari_histograph.training.lesson import Split
 from napari_histograph.training.loop import Fit, fit
@@ -85,8 +87,12 @@ def train(
             best_epoch=outcome.best_epoch,
             history=tuple(outcome.history),
         )
+        examples = trainer.examples(split)
     require_room(folder, overwrite)  # Another run may have saved here in the meantime.
     card = save_model(card, lesson.network, folder)
+    if examples:
+        with suppress(StorageError):  # The model is saved, and works without them.
+            save_examples(examples, card.identity)
     checkpoint.unlink(missing_ok=True)
     validation = [found.cohort.cases[index].slide for index in split.validation]
     return Trained(folder, card, validation, list(found.cohort.left_out), list(found.weaknesses()))

@@ -1,0 +1,121 @@
+"""Choose a folder of results, and classify a folder of slides into it in the background."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from magicgui.widgets import FileEdit
+from qtpy.QtCore import QTimer, Signal
+from qtpy.QtWidgets import QPlainTextEdit, QVBoxLayout, QWidget
+
+import napari_histograph as api
+from napari_histograph._napari.forms import Advanced, form, path_of
+from napari_histograph._napari.jobs import JobBar
+from napari_histograph._napari.parts import Folding, button, pause
+from napari_histograph._napari.workspace import Workspace
+
+if TYPE_CHECKING:
+    from napari_histograph.workflows.predict import Predicted
+
+_PAUSE_MS, _POLL_MS = 300, 1000
+
+
+class BatchPanel(QWidget):
+    """
+    Signals:
+        replaced: the folder, or anything in it, may be another.
+        grown: it may hold more results.
+    """
+
+    replaced = Signal()
+    grown = Signal()
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace, self.jobs = workspace, JobBar()
+        self.slides = FileEdit(mode="d", label="Slides folder", nullable=True)
+        self.model = FileEdit(mode="d", label="Model", nullable=True)
+        tip = "A folder of results to review, or a new one to classify into."
+        self.results = FileEdit(mode="d", label="Results", nullable=True, tooltip=tip)
+        self._form = form(self.slides, self.model, self.results)
+        self.advanced = Advanced("slide_mpp", "model_mpp", "device", "weights")
+        self.start_button = button("Classify the folder", self._start)
+        self.folding = Folding("Folders", self._form.native, self.advanced, self.start_button)
+        self.folding.set_open(True)
+        self.problems = QPlainTextEdit(readOnly=True)
+        self.problems.setFixedHeight(60)
+        self.problems.hide()
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for part in (self.folding, self.jobs, self.problems):
+            layout.addWidget(part)
+
+        self._suggested: Path | None = None
+        self._failures: list[str] = []
+        self._settle, self._poll = pause(self, self._chosen), QTimer(self)
+        self._poll.timeout.connect(self.grown)
+        self.slides.changed.connect(self._suggest)
+        self.results.changed.connect(self._choose_soon)
+        self.jobs.busy_changed.connect(self._lock)
+        workspace.model_chosen.connect(self._take_model)
+        self._take_model()
+
+    @property
+    def folder(self) -> Path | None:
+        path = path_of(self.results)
+        return path and path.absolute()
+
+    def choose(self, results: Path) -> None:
+        self.results.line_edit.value = str(results)
+        self._settle.stop()
+        self._chosen()
+
+    def show_problems(self, problems: list[str]) -> None:
+        self.problems.setPlainText("\n".join([*self._failures, *problems]))
+        self.problems.setVisible(bool(self._failures or problems))
+
+    def _choose_soon(self) -> None:
+        self._settle.start(_PAUSE_MS)
+
+    def _chosen(self) -> None:
+        self._failures = []
+        self.replaced.emit()
+
+    def _take_model(self) -> None:
+        if not self.jobs.busy:
+            self.model.line_edit.value = str(self.workspace.model or "")
+
+    def _suggest(self) -> None:
+        if (slides := path_of(self.slides)) and path_of(self.results) == self._suggested:
+            self._suggested = slides.parent / f"{slides.name}-results"
+            self.results.line_edit.value = str(self._suggested)
+
+    def _lock(self, busy: bool) -> None:
+        for part in (self._form.native, self.advanced, self.start_button):
+            part.setEnabled(not busy)
+        if busy:
+            self._poll.start(_POLL_MS)
+        elif self._poll.isActive():
+            self._poll.stop()
+            self.replaced.emit()
+
+    def _start(self, overwrite: bool = False) -> None:
+        model, slides, out = path_of(self.model), path_of(self.slides), self.folder
+        if not (model and slides and out):
+            self.jobs.say("Choose the slides, a model, and a folder for the results.", problem=True)
+            return
+        options = self.advanced.options()
+        self.workspace.runtime = {name: options.get(name) for name in ("device", "weights")}
+        self._settle.stop()
+        self._chosen()
+        self.jobs.start(
+            lambda progress: api.predict(
+                model, slides, out, overwrite=overwrite, progress=progress, **options
+            ),
+            self._finished,
+            replace=partial(self._start, overwrite=True),
+        )
+
+    def _finished(self, done: "Predicted") -> None:
+        self._failures = [f"Not classified: {failure}" for failure in done.failures]
+        self.show_problems([])

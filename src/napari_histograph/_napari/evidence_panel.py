@@ -1,0 +1,117 @@
+"""A call, and the ways to look into it. Classify and Review each have one."""
+
+from qtpy.QtWidgets import QComboBox, QSizePolicy, QVBoxLayout, QWidget
+
+from napari_histograph import findings
+from napari_histograph._napari.gallery import Gallery
+from napari_histograph._napari.keys import Keys
+from napari_histograph._napari.overview import Overview
+from napari_histograph._napari.parts import Legend, TextLabel, button, column, in_front, row
+from napari_histograph._napari.tally import Tally
+from napari_histograph._napari.verdict import Verdict
+from napari_histograph._napari.workspace import Workspace
+from napari_histograph.exports import names
+from napari_histograph.exports.legends import legend
+
+_SLIDE_ALONE = "The slide alone"
+
+
+class EvidencePanel(QWidget):
+    def __init__(self, workspace: Workspace, dock: QWidget) -> None:
+        super().__init__()
+        self.workspace, self._dock = workspace, dock
+        self.verdict, self.second, self.legend = Verdict(), TextLabel(), Legend()
+        self.shown, self.overview, self.place = QComboBox(), Overview(workspace), TextLabel()
+        self.shown.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.shown.setToolTip("What is drawn. S shows the slide alone, and goes back.")
+        self.gallery, self.tally = Gallery(workspace), Tally(workspace)
+        self.back_button = button("◀", lambda: self._jump(-1), "The region before (Shift+R).")
+        self.next_button = button("▶", lambda: self._jump(1), "The next strongest region (R).")
+        self.top_button = button("Top patches", lambda: self.gallery.show_strongest(self._label()))
+        jumps = row(self.back_button, self.next_button, self.top_button)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        beside = column(self.shown, self.legend, self.place, jumps)
+        for part in (
+            self.verdict,
+            self.second,
+            row(self.overview, beside),
+            self.gallery,
+            self.tally,
+        ):
+            layout.addWidget(part)
+        self._peaks: list[int] = []
+        self._at, self._covered = -1, ""
+        actions = {"R": lambda: self._jump(1), "Shift+R": lambda: self._jump(-1), "S": self._peek}
+        Keys.of(workspace).bind(dock, actions)
+        self.shown.currentTextChanged.connect(workspace.show_only)
+        workspace.changed.connect(self._refresh)
+        workspace.overlays.shown_changed.connect(self._follow)
+        workspace.clicked.connect(self._clicked)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        result = self.workspace.result
+        call = result.call if result else None
+        self.setVisible(call is not None) if self.parent() else self.hide()
+        self.verdict.show_call(call)
+        self.second.setText(findings.second_opinion(result) if result else "")
+        self.tally.refresh()
+        self.shown.blockSignals(True)
+        self.shown.clear()
+        self.shown.addItem(_SLIDE_ALONE)
+        if result and call:
+            self.shown.addItems([names.votes_name(level) for level in range(len(result.ballots))])
+            if result.explanation:
+                self.shown.addItems([names.evidence_name(label) for label in call.classes])
+                for level in range(1, result.explanation.clusters.shape[1] + 1):
+                    self.shown.addItem(names.clusters_name(level), level)
+                self.shown.addItems([names.EDGES, names.PATCHES])
+            self.shown.addItems([names.SECOND, names.DISAGREEMENT] * bool(result.second))
+        self.shown.blockSignals(False)
+        self._marked = ""
+        self._follow()
+
+    def _follow(self) -> None:
+        """Explain what is drawn, whichever widget chose it."""
+        result, role = self.workspace.result, self.workspace.overlays.shown
+        self.shown.blockSignals(True)
+        self.shown.setCurrentIndex(
+            max(self.shown.findText(names.PATCHES if role == names.TISSUE else role), 0)
+        )
+        self.shown.blockSignals(False)
+        level = self.shown.currentData()  # Clusters have a legend of their own, to click on.
+        self.legend.show_entries(legend(result, role) if result and not level else [])
+        if level != self.gallery.level or not self._marked:
+            self.gallery.show_level(level)
+        if result and result.call and self._marked != self._label():
+            self._marked, self._at = self._label(), -1
+            self._peaks = findings.strongest_regions(result, self._marked)
+            strong = findings.strengths(result)[:, result.call.classes.index(self._marked)]
+            peaks = [peak for peak in self._peaks if strong[peak] >= findings.EVIDENCE_SHARE]
+            self.overview.mark(findings.centres(result)[peaks])
+            self.place.setText(f"Strong regions: {len(peaks) or 'none'}")
+
+    def _label(self) -> str:
+        """The class whose evidence is drawn, or else the likeliest finding."""
+        assert self.workspace.result is not None
+        call, role = self.workspace.result.require_call(), self.workspace.overlays.shown
+        drawn = (label for label in call.classes if role == names.evidence_name(label))
+        return next(drawn, self._marked or call.finding)
+
+    def _jump(self, step: int) -> None:
+        if self.workspace.result and self.workspace.result.call:
+            self._at = (max(self._at, 0) if step < 0 else self._at) + step
+            self._at %= len(self._peaks)
+            self.workspace.go_to(self._peaks[self._at])
+            weak = ", weak" * (self._at >= len(self.overview.marks))
+            self.place.setText(f"Region {self._at + 1} of {len(self._peaks)}{weak}")
+
+    def _peek(self) -> None:
+        now = self.workspace.overlays.shown
+        self.workspace.show_only(self._covered if now == _SLIDE_ALONE else _SLIDE_ALONE)
+        self._covered = now
+
+    def _clicked(self, x: float, y: float) -> None:
+        if in_front(self._dock):
+            self.gallery.clicked(x, y)

@@ -1,0 +1,52 @@
+"""Single keys for the widget that is in front.
+
+napari gives the same keys to its brush and its drawing tools. So ours rest while the user has one
+of those in hand, and a key that was meant for the eraser never overrides a call.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from napari.layers import Labels, Points, Shapes
+from qtpy.QtCore import QObject
+from qtpy.QtGui import QKeySequence, QShortcut
+from qtpy.QtWidgets import QApplication, QWidget
+
+from napari_histograph._napari.parts import in_front
+from napari_histograph._napari.workspace import Workspace
+
+
+class Keys(QObject):
+    @classmethod
+    def of(cls, workspace: Workspace) -> "Keys":
+        return workspace.findChild(cls) or cls(workspace)
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._layers = workspace.viewer.layers
+        self._bound: dict[QShortcut, tuple[str, QWidget, Callable[[], object]]] = {}
+        self._layers.selection.events.active.connect(self._update)
+        QApplication.instance().focusChanged.connect(self._update)
+
+    def bind(self, dock: QWidget, actions: Mapping[str, Callable[[], object]]) -> None:
+        bound = self._bound
+        for key, action in actions.items():
+            shortcut = QShortcut(QKeySequence(key), dock)
+            shortcut.setAutoRepeat(False)  # A key that is held must not decide slide after slide.
+            # Where two widgets have a key, Qt offers it to each in turn as ambiguous.
+            for signal in (shortcut.activated, shortcut.activatedAmbiguously):
+                signal.connect(partial(self._press, key))
+            bound[shortcut] = key, dock, action
+            shortcut.destroyed.connect(lambda _=None, gone=shortcut: bound.pop(gone, None))
+
+    def _press(self, pressed: str) -> None:
+        for key, dock, action in list(self._bound.values()):
+            if key == pressed and in_front(dock):
+                action()
+                return
+
+    def _update(self, *_: object) -> None:
+        active, focus = self._layers.selection.active, QApplication.focusWidget()
+        tool = isinstance(active, Labels | Shapes | Points) and active.editable
+        for shortcut, (_key, dock, _action) in self._bound.items():
+            shortcut.setEnabled(not tool or (focus is not None and dock.isAncestorOf(focus)))

@@ -1,0 +1,219 @@
+"""The Review widget: work through a folder's results, and accept, override or defer each call."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qtpy.QtWidgets import QComboBox, QFileDialog, QLineEdit, QSizePolicy
+
+from napari_histograph._napari.annotations_panel import AnnotationsPanel
+from napari_histograph._napari.batch_panel import BatchPanel
+from napari_histograph._napari.evidence_panel import EvidencePanel
+from napari_histograph._napari.jobs import JobBar
+from napari_histograph._napari.keys import Keys
+from napari_histograph._napari.opening import ask_for_slide
+from napari_histograph._napari.parts import Folding, TextLabel, button, column, row
+from napari_histograph._napari.region import RegionButtons
+from napari_histograph._napari.slide_dock import AnalysingDock
+from napari_histograph._napari.slide_queue import SlideQueue
+from napari_histograph._napari.tools import Brushes, ExportPanel
+from napari_histograph._napari.worklist import Worklist
+from napari_histograph.errors import MovedError, SettingsError
+from napari_histograph.exports.names import NOTICE
+from napari_histograph.review import Status
+from napari_histograph.workflows import review
+from napari_histograph.workflows.export import export
+
+if TYPE_CHECKING:
+    import napari
+
+
+class ReviewWidget(AnalysingDock):
+    def __init__(self, napari_viewer: "napari.Viewer") -> None:
+        super().__init__(napari_viewer)
+        space = self.workspace
+        self.batch, self.listing = BatchPanel(space), JobBar(quiet=True)
+        self.worklist, self.tally, self.queue = Worklist(), TextLabel(), SlideQueue(self, space)
+        self.accept_button = button("Accept (A)", lambda: self._decide("accepted"))
+        self.defer_button = button("Defer (D)", lambda: self._decide("deferred"))
+        self.labels = QComboBox(editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert)
+        self.labels.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.labels.setMinimumWidth(90)
+        self.override_button = button(
+            "Override", lambda: self._decide("overridden", self.labels.currentText())
+        )
+        self.note, self.hint = QLineEdit(placeholderText="Note (N)"), TextLabel()
+        self.locate_button = button("Locate the slide…", self._locate)
+        self.evidence, self.annotations = EvidencePanel(space, self), AnnotationsPanel(space)
+        self.brushes = Brushes(space, self.reset_painting)
+        self.region = RegionButtons(space, lambda: self.jobs.attempt(self._classify_region))
+        self.whole_button = button("Classify the whole slide", lambda: self.rescore(region=None))
+        self.export = ExportPanel(space)
+        self.labels_button = button(
+            "Save reviewed labels…", self._save_labels, "As a sheet that Train accepts."
+        )
+        decisions = row(self.accept_button, self.defer_button, self.labels, self.override_button)
+        self._deciding = column(decisions, self.note, self.hint)
+        self._list = column(self.tally, self.worklist, self.locate_button, self._deciding)
+        self.fill(
+            *(self.batch, self.listing, self._list, self.jobs, self.evidence),
+            Folding("Correct", self.brushes, self.region, self.whole_button),
+            self.annotations,
+            Folding("Export", self.export, self.labels_button),
+            TextLabel(NOTICE),
+        )
+        self.locate_button.hide()
+        self._open: Path | None = None
+        self._connect()
+        self.refresh()
+
+    def _connect(self) -> None:
+        self.batch.replaced.connect(lambda: self._list_results([]))
+        self.batch.grown.connect(self._list_more)
+        self.worklist.chosen.connect(self._go)
+        self.queue.failed.connect(self._not_opened)
+        self.note.editingFinished.connect(lambda: self.jobs.attempt(self._keep_note))
+        self.note.returnPressed.connect(self.worklist.setFocus)
+        self.labels.lineEdit().returnPressed.connect(self.override_button.click)
+        self.workspace.leaving.connect(lambda: self.jobs.attempt(self._keep_note))
+        self.workspace.notebook.saving.busy_changed.connect(self._update_row)
+        self.workspace.notebook.changed.connect(self._update_row)
+        keys = {str(number): partial(self._override, number - 1) for number in range(1, 10)}
+        Keys.of(self.workspace).bind(
+            self,
+            {
+                **keys,
+                "A": self.accept_button.click,
+                "D": self.defer_button.click,
+                "N": self.note.setFocus,
+                "PgDown": lambda: self._go(self.worklist.beside(1)),
+                "PgUp": lambda: self._go(self.worklist.beside(-1)),
+            },
+        )
+
+    def refresh(self) -> None:
+        document = self.workspace.document
+        folder = document.folder if document else None
+        self._deciding.setEnabled(folder is not None)
+        self._list.setVisible(bool(folder or self.worklist.items))
+        self.whole_button.setVisible(bool(document and document.called and document.called.region))
+        if document and folder and document.called and folder != self._open:
+            call, decision = document.called.require_call(), document.review.decision
+            self.note.setText(decision.note if decision else "")
+            self.labels.clear()
+            self.labels.addItems(call.classes)
+            self.labels.setCurrentIndex(int(call.prediction == call.classes[0]))
+            self.hint.setText(
+                "Keys: " + ", ".join(f"{n} {c}" for n, c in enumerate(call.classes[:9], 1))
+            )
+            self.locate_button.hide()
+        if folder != self._open:
+            self._open = folder
+            self.worklist.point_at(folder)
+            self._look_ahead()
+
+    def _list_more(self) -> None:
+        if not self.listing.busy:
+            self._list_results(self.worklist.items)
+
+    def _list_results(self, known: list[review.Item]) -> None:
+        folder, skip = self.batch.folder, {item.folder for item in known}
+        if folder is None or not folder.is_dir():
+            self.listing.abandon()
+            self._listed([], review.Worklist([], []))
+        else:
+            self.listing.start(
+                lambda _: review.worklist(folder, skip=skip), partial(self._listed, known)
+            )
+
+    def _listed(self, known: list[review.Item], found: review.Worklist) -> None:
+        first = (
+            not self.worklist.items or self._open is None or self._open.parent != self.batch.folder
+        )
+        if found.items or not known:
+            # Not `known`: a decision may have been made since.
+            self.worklist.show_items([*(self.worklist.items if known else ()), *found.items])
+            self.queue.expect([])
+            self._update_row()
+        if found.problems or not known:
+            self.batch.show_problems(found.problems)
+        self.worklist.point_at(self._open)
+        self.refresh()
+        if first and self.worklist.items and not (known or self.worklist.current()):
+            self.batch.folding.set_open(False)
+            self._go(self.worklist.next_undecided() or self.worklist.items[0].folder)
+            self.worklist.setFocus()
+        else:
+            self._look_ahead()
+
+    def _look_ahead(self) -> None:
+        wanted = self.worklist.next_undecided(), self.worklist.beside(1)
+        self.queue.expect(folder for folder in wanted if folder != self._open)
+
+    def _go(self, folder: Path | None, moved: Path | None = None) -> None:
+        if folder and (folder != self._open or self.queue.busy):
+            self.jobs.say("")
+            self.worklist.point_at(folder)
+            self.queue.open(folder, moved)
+
+    def _not_opened(self, error: Exception) -> None:
+        """The list stays on the slide that failed, so no key decides on the one still in view."""
+        self.jobs.show_error(error)
+        self.locate_button.setVisible(
+            isinstance(error, MovedError) or self.locate_button.isVisible()
+        )
+
+    def _locate(self) -> None:
+        if moved := ask_for_slide(self, "Where is this slide now?"):
+            self._go(self.worklist.current(), moved)
+
+    def _override(self, index: int) -> None:
+        if self._open and index < self.labels.count():
+            self._decide("overridden", self.labels.itemText(index))
+
+    def _decide(self, status: Status, label: str | None = None) -> None:
+        def decide() -> None:
+            if self.queue.busy or self.worklist.current() not in (None, self._open):
+                raise SettingsError("That slide is not the one in view, so nothing was decided.")
+            self.workspace.notebook.decide(status, label, self.note.text().strip())
+            self.worklist.setFocus()
+            self._go(self.worklist.next_undecided() if self.worklist.current() else None)
+
+        self.jobs.attempt(decide)
+
+    def _keep_note(self) -> None:
+        document = self.workspace.document
+        if document and document.folder and document.folder == self._open:
+            said = document.review.decision
+            if (note := self.note.text().strip()) != (said.note if said else ""):
+                self.workspace.notebook.decide("noted", None, note)
+
+    def _update_row(self) -> None:
+        document = self.workspace.document
+        if document and document.folder and document.called:
+            call, decision = document.called.require_call(), document.review.decision
+            self.worklist.update_item(review.Item(document.folder, document.info, call, decision))
+        items = self.worklist.items
+        done = sum(bool(item.decision and item.decision.label) for item in items)
+        deferred = sum(item.decided for item in items) - done
+        self.tally.setText(
+            f"{done} of {len(items)} reviewed" + f", {deferred} deferred" * bool(deferred)
+        )
+
+    def _classify_region(self) -> None:
+        self.rescore(region=self.region.take())
+
+    def _save_labels(self) -> None:
+        results = self.batch.folder or (self._open and self._open.parent)
+        if results is None:
+            self.export.jobs.say("Choose a folder of results first.", problem=True)
+            return
+        suggested = str(results / "reviewed-labels.csv")
+        # The dialog asks before it lets a file be replaced.
+        if path := QFileDialog.getSaveFileName(self, "Reviewed labels", suggested, "CSV (*.csv)")[
+            0
+        ]:
+            self.export.jobs.start(
+                lambda _: export(results, "labels", path, overwrite=True),
+                lambda saved: self.export.jobs.say(f"Saved {saved}"),
+            )

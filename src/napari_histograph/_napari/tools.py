@@ -1,0 +1,84 @@
+"""Controls that more than one widget offers."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from magicgui.widgets import FileEdit
+from qtpy.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
+
+from napari_histograph._napari.forms import form, path_of
+from napari_histograph._napari.jobs import JobBar
+from napari_histograph._napari.parts import button
+from napari_histograph._napari.workspace import Workspace
+from napari_histograph.exports.names import TISSUE
+from napari_histograph.workflows.export import export_all
+
+
+class Brushes(QWidget):
+    def __init__(self, workspace: Workspace, reset: Callable[[], None]) -> None:
+        super().__init__()
+        self.workspace = workspace
+        self.paint_button = button("Paint in", lambda: self._take("paint"))
+        self.erase_button = button("Paint out", lambda: self._take("erase"))
+        self.reset_button = button("Undo all painting", reset)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for brush in (self.paint_button, self.erase_button, self.reset_button):
+            layout.addWidget(brush)
+        workspace.changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        result = self.workspace.result
+        self.setEnabled(result is not None)
+        self.reset_button.setEnabled(result is not None and result.tissue.repainted)
+
+    def _take(self, mode: str) -> None:
+        if layer := self.workspace.layer(TISSUE):
+            self.workspace.show_only(TISSUE)
+            self.workspace.viewer.layers.selection.active = layer
+            layer.brush_size = max(layer.data.shape) // 20 + 1
+            layer.mode = mode
+
+
+class ExportPanel(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace, self.jobs = workspace, JobBar()
+        self.folder = FileEdit(mode="d", label="Export to", nullable=True)
+        self.button = button(
+            "Export this slide", self._export, "GeoJSON, tables, a report and the view."
+        )
+        self._form = form(self.folder)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for part in (self._form.native, self.button, self.jobs):
+            layout.addWidget(part)
+        self.jobs.busy_changed.connect(self.button.setDisabled)
+        workspace.changed.connect(self._refresh)
+
+    def _refresh(self) -> None:
+        document = self.workspace.document
+        at_home = "the folder of results" if document and document.folder else ""
+        self.folder.line_edit.native.setPlaceholderText(at_home)
+        if not self.jobs.busy:
+            self.jobs.say("")
+
+    def _export(self, overwrite: bool = False) -> None:
+        document, viewer = self.workspace.document, self.workspace.viewer
+        if document is None or document.result is None or document.result.call is None:
+            self.jobs.say("There is no call to export yet.", problem=True)
+            return
+        source = document.folder
+        if (folder := path_of(self.folder) or (source and source.parent)) is None:
+            self.jobs.say("Choose a folder to export to.", problem=True)
+            return
+        self.workspace.notebook.gather()
+        result = replace(document.result, review=document.review_with(viewer.layers))
+        view = viewer.screenshot(flash=False)
+        self.jobs.start(
+            lambda _: export_all(result, folder, view, overwrite, source),
+            lambda place: self.jobs.say(f"Saved in {place}"),
+            replace=partial(self._export, overwrite=True),
+        )

@@ -1,0 +1,1 @@
+"""Outlines from and for other programs: QuPath, ASAP and ImageScope."""

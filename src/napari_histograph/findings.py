@@ -1,0 +1,139 @@
+"""Where a result's evidence lies: its strongest places, its clusters, and a second opinion."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_histograph.files.discovery import fold
+from napari_histograph.imaging.grid import Floats, Integers
+from napari_histograph.imaging.patch_map import Raster, paint
+from napari_histograph.result import NOTHING_FOUND, Result
+
+# A patch counts as evidence from this share of the model's scale.
+EVIDENCE_SHARE = 0.25
+# How two models differ at one place.
+FIRST_FINDS, SECOND_FINDS, OTHER_CLASS = 1, 2, 3
+_MOST_REGIONS, _REGION_REACH = 20, 2.5
+_COLLAPSED = 0.95
+
+
+def boxes(result: Result) -> Integers:
+    """(N, 4) x, y, width and height of the parts that the model judged: its tiles or patches."""
+    if result.tiling:
+        return result.tiling.boxes
+    return np.hstack([result.grid.coords, np.full((len(result.grid), 2), result.grid.size)])
+
+
+def centres(result: Result) -> Floats:
+    return (
+        (result.tiling.positions + 0.5) * result.tiling.cell
+        if result.tiling
+        else result.grid.centres
+    )
+
+
+def spread_out(result: Result, values: NDArray[Any]) -> Raster:
+    """A value for each part, laid over the slide."""
+    return result.tiling.paint(values) if result.tiling else paint(result.grid, values)
+
+
+def strengths(result: Result) -> NDArray[Any]:
+    """(N, classes) how far each part speaks for each class: above zero if at all, one if fully."""
+    if result.votes:
+        chance = 1 / result.votes.probabilities.shape[1]
+        return (result.votes.probabilities - chance) / (1 - chance)
+    assert result.explanation is not None
+    return result.explanation.evidence / result.explanation.evidence_scale
+
+
+def strongest(result: Result, label: str, count: int) -> NDArray[np.intp]:
+    """The parts that speak most for a class, strongest first."""
+    return np.argsort(
+        -strengths(result)[:, result.require_call().classes.index(label)], stable=True
+    )[:count]
+
+
+def strongest_regions(result: Result, label: str) -> list[int]:
+    """The peak of each region that speaks for a class. There is always one, however weak."""
+    strength = strengths(result)[:, result.require_call().classes.index(label)]
+    left = strongest(result, label, int((strength > 0).sum()) or 1)
+    places, reach = centres(result), _REGION_REACH * result.grid.size
+    peaks: list[int] = []
+    while len(left) and len(peaks) < _MOST_REGIONS:
+        peaks.append(int(left[0]))
+        left = left[np.hypot(*(places[left] - places[left[0]]).T) > reach]
+    return peaks
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """`area` is in mm², or None if the pixel size is unknown. `share` is of the patches."""
+
+    number: int
+    patches: int
+    share: float
+    area: float | None
+
+    def extent(self) -> str:
+        return f"{self.share:.0%}" if self.area is None else f"{self.area:.3g} mm²"
+
+
+def clusters(result: Result, level: int) -> list[Cluster]:
+    """Those that occur. Where patches overlap, each place counts for the nearest one."""
+    assert result.explanation is not None
+    members, mpp = result.explanation.clusters[:, level - 1], result.slide.mpp
+    raster = paint(result.grid, members)
+    cells = np.outer(np.diff(raster.borders(1)), np.diff(raster.borders(0)))
+    counts = np.bincount(members)
+    areas = np.bincount(raster.values.ravel(), cells.ravel(), len(counts))
+    return [
+        Cluster(n, int(counts[n]), counts[n] / len(members), mpp and areas[n] * mpp**2 / 1e6)
+        for n in np.flatnonzero(counts).tolist()
+    ]
+
+
+def collapse_warning(found: list[Cluster]) -> str:
+    largest = max(found, key=lambda cluster: cluster.share)
+    if largest.share < _COLLAPSED:
+        return ""
+    return (
+        f"The clusters have collapsed into one: {largest.number} holds {largest.share:.0%} of the "
+        "patches. Unless this tissue is all alike, they say nothing here."
+    )
+
+
+def _local_calls(result: Result) -> tuple[NDArray[np.str_], NDArray[np.bool_]]:
+    """The class that each part speaks for, and whether that is a finding."""
+    classes = np.array([fold(label) for label in result.require_call().classes])
+    quiet, strength = np.isin(classes, NOTHING_FOUND), strengths(result).copy()
+    if result.explanation and quiet.any():  # Faint evidence for a finding is no finding.
+        strength[:, quiet] = EVIDENCE_SHARE
+    winners = strength.argmax(axis=1)
+    return classes[winners], ~quiet[winners]
+
+
+def disagreement(result: Result) -> NDArray[np.uint8]:
+    """For each part, how `result.second` differs there; 0 where it agrees or did not look."""
+    assert result.second is not None
+    (own, finds), (other, other_finds) = _local_calls(result), _local_calls(result.second)
+    # Both as they are drawn, since at the slide's edge a patch's centre can be its neighbour's.
+    here, there = (
+        spread_out(part, np.arange(1, len(centres(part)) + 1)).under(centres(result)) - 1
+        for part in (result, result.second)
+    )
+    own, finds, other, other_finds = own[here], finds[here], other[there], other_finds[there]
+    kinds = np.where(finds == other_finds, OTHER_CLASS, np.where(finds, FIRST_FINDS, SECOND_FINDS))
+    return np.where((here >= 0) & (there >= 0) & (own != other), kinds, 0).astype(np.uint8)
+
+
+def second_opinion(result: Result) -> str:
+    if result.second is None:
+        return ""
+    own, other = result.require_call(), result.second.require_call()
+    verb = "agrees" if fold(own.prediction) == fold(other.prediction) else "disagrees"
+    return (
+        f"The second model, {other.method}, {verb}: {other.summary()}. "
+        f"They differ on {np.mean(disagreement(result) > 0):.0%} of the tissue."
+    )

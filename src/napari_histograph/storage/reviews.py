@@ -1,0 +1,133 @@
+"""What a reviewer adds to a folder of results. Each change is on disk before the call returns.
+
+RESULTS/histograph-notes.json       cluster names, and where slides have moved to
+RESULTS/<slide>/review.json         every decision, oldest first
+RESULTS/<slide>/annotations.geojson
+RESULTS/<slide>/revised/            the result after the reviewer's corrections
+"""
+
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from napari_histograph.annotations.annotation import Annotation
+from napari_histograph.annotations.qupath import write_annotations
+from napari_histograph.annotations.reading import read_annotations
+from napari_histograph.errors import StorageError
+from napari_histograph.files.atomic import whole_file
+from napari_histograph.imaging.slide import SlideInfo
+from napari_histograph.review import Decision, Review
+from napari_histograph.storage.cache import locked
+from napari_histograph.storage.manifest import Versioned, read_versioned
+
+REVISED = "revised"
+_DECISIONS, _ANNOTATIONS, _NOTES = "review.json", "annotations.geojson", "histograph-notes.json"
+
+
+class _Decisions(Versioned, frozen=True):
+    format_version: int = 1
+    decisions: tuple[Decision, ...] = ()
+
+
+class _ClusterName(BaseModel, frozen=True):
+    model: str
+    level: int
+    cluster: int
+    name: str
+
+
+class _Notes(Versioned, frozen=True):
+    """`moved` has slides' new paths, by fingerprint."""
+
+    format_version: int = 1
+    cluster_names: tuple[_ClusterName, ...] = ()
+    moved: dict[str, Path] = {}  # noqa: RUF012
+
+
+V = TypeVar("V", _Decisions, _Notes)
+
+
+def _read(kind: type[V], path: Path) -> V:
+    return read_versioned(kind, path, StorageError) if path.exists() else kind()
+
+
+def _change(kind: type[V], path: Path, change: Callable[[V], Mapping[str, object]]) -> None:
+    """A file that cannot be read is never replaced."""
+    with locked(path):
+        saved = _read(kind, path)
+        with whole_file(path) as temporary:
+            text = saved.model_copy(update=change(saved)).model_dump_json(indent=2)
+            temporary.write_text(text + "\n", encoding="utf-8")
+
+
+def read_decisions(folder: Path, slide: SlideInfo) -> tuple[Decision, ...]:
+    """Those on this slide. Another may have had its name, and this folder, before."""
+    saved = _read(_Decisions, folder / _DECISIONS).decisions
+    return tuple(decision for decision in saved if decision.fingerprint == slide.fingerprint)
+
+
+def add_decision(folder: Path, decision: Decision) -> None:
+    _change(_Decisions, folder / _DECISIONS, lambda old: {"decisions": (*old.decisions, decision)})
+
+
+def read_review(folder: Path, slide: SlideInfo, model: str) -> Review:
+    drawn = folder / _ANNOTATIONS
+    return Review(
+        read_decisions(folder, slide),
+        tuple(read_annotations(drawn, slide.corner)) if drawn.exists() else (),
+        cluster_names(folder.absolute().parent, model),
+    )
+
+
+def save_review(folder: Path, slide: SlideInfo, model: str, review: Review) -> None:
+    """Copy one to a result that was just saved. Earlier corrections would hide that result."""
+    shutil.rmtree(folder / REVISED, ignore_errors=True)
+    known = read_decisions(folder, slide)
+    for decision in review.decisions:
+        if decision not in known:
+            add_decision(folder, decision)
+    if review.annotations:
+        save_annotations(folder, slide, review.annotations)
+    name_clusters(folder.parent, model, review.cluster_names)
+
+
+def save_annotations(folder: Path, slide: SlideInfo, annotations: Sequence[Annotation]) -> None:
+    if annotations or (folder / _ANNOTATIONS).exists():
+        write_annotations(annotations, folder / _ANNOTATIONS, slide.corner)
+
+
+def cluster_names(results: Path, model: str) -> dict[tuple[int, int], str]:
+    """A cluster is the same kind of tissue on every slide of one model."""
+    named = _read(_Notes, results / _NOTES).cluster_names
+    return {(n.level, n.cluster): n.name for n in named if n.model == model}
+
+
+def name_clusters(results: Path, model: str, names: Mapping[tuple[int, int], str]) -> None:
+    """An empty name takes one away."""
+
+    def change(old: _Notes) -> dict[str, object]:
+        kept = [
+            n for n in old.cluster_names if n.model != model or (n.level, n.cluster) not in names
+        ]
+        new = [
+            _ClusterName(model=model, level=level, cluster=cluster, name=name)
+            for (level, cluster), name in names.items()
+            if name
+        ]
+        return {"cluster_names": (*kept, *new)}
+
+    if names:
+        _change(_Notes, results / _NOTES, change)
+
+
+def moved_slides(results: Path) -> dict[str, Path]:
+    return _read(_Notes, results / _NOTES).moved
+
+
+def note_move(results: Path, slide: SlideInfo) -> None:
+    _change(
+        _Notes, results / _NOTES, lambda old: {"moved": old.moved | {slide.fingerprint: slide.path}}
+    )

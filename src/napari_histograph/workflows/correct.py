@@ -1,0 +1,86 @@
+"""A person's corrections to a slide, the call that follows from them, and a second opinion."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from napari_histograph.annotations.annotation import Annotation, cover
+from napari_histograph.annotations.reading import read_annotations
+from napari_histograph.errors import AnnotationError, ModelError
+from napari_histograph.files.discovery import fold
+from napari_histograph.imaging.slide import SlideInfo
+from napari_histograph.imaging.tissue import Tissue
+from napari_histograph.result import Result
+from napari_histograph.storage.card import read_card
+
+
+def annotations_for(slide: SlideInfo, path: str | Path) -> list[Annotation]:
+    """A file's annotations, if they could have been drawn on this slide."""
+    found = read_annotations(path, slide.corner)
+    if not found:
+        raise AnnotationError(f"{path}: holds no annotations.")
+    for annotation in found:
+        left, top, right, bottom = annotation.shape.bounds
+        if left > slide.width or top > slide.height or right < 0 or bottom < 0:
+            raise AnnotationError(
+                f"{path}: has an outline at x {left:,.0f}, y {top:,.0f}, off this slide of "
+                f"{slide.width:,} × {slide.height:,} pixels. It belongs to another slide."
+            )
+    return found
+
+
+def restrict(
+    result: Result,
+    *,
+    include: Sequence[Annotation] | None = None,
+    exclude: Sequence[Annotation] = (),
+) -> Tissue:
+    """The result's tissue that lies inside `include`, if that is given, and outside `exclude`."""
+    mask, size = result.tissue.mask, (result.slide.width, result.slide.height)
+    if include is not None:
+        mask = mask & cover(include, mask.shape, *size)
+    return replace(result.tissue, mask=mask & ~cover(exclude, mask.shape, *size), repainted=True)
+
+
+def rescore(earlier: Result, **arguments: Any) -> Result:
+    """Call a result's slide again with its own model or models, for another `tissue` or `region`.
+
+    Only what is new is computed. The other arguments are those of `classify`.
+    """
+    from napari_histograph.workflows.predict import classify
+
+    call, mpp = earlier.require_call(), earlier.slide.mpp
+    if (
+        earlier.model is None
+        or not earlier.model.exists()
+        or (read_card(earlier.model).identity != call.model)
+    ):
+        raise ModelError(
+            f"The model of this call is no longer at {earlier.model}. Choose it in Classify."
+        )
+    same: dict[str, Any] = {"slide": earlier.slide.path, "slide_mpp": mpp, "region": earlier.region}
+    same["tissue"] = earlier.tissue if earlier.tissue.repainted else None
+    # What the user said of a model with no pixel size shows in the scale that it worked at.
+    scale: dict[str, Any] = {"model_mpp": mpp and round(mpp * earlier.grid.scale, 9)}
+    result = classify(earlier.model, earlier=earlier, **same | arguments | scale)
+    if earlier.second:
+        second = rescore(earlier.second, **same | arguments | {"preview": None})
+        result = compare(result, second)
+    return replace(result, review=earlier.review)
+
+
+def compare(result: Result, second: Result) -> Result:
+    """Give a result another model's as its second opinion."""
+    if second.slide.fingerprint != result.slide.fingerprint:
+        raise ModelError(f"{second.slide.path}: is another slide than {result.slide.path}.")
+    require_same_classes(result.require_call().classes, second.require_call().classes)
+    return replace(result, second=replace(second, second=None))
+
+
+def require_same_classes(first: Collection[str], second: Collection[str]) -> None:
+    if set(map(fold, first)) != set(map(fold, second)):
+        raise ModelError(
+            f"One model knows {', '.join(first)} and the other {', '.join(second)}, "
+            "so they cannot be compared."
+        )

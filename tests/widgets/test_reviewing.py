@@ -1,0 +1,307 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from drawings import field, write_cohort, write_tiff
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFileDialog, QLabel
+
+import napari_histograph as hg
+from napari_histograph.features import network
+
+
+@pytest.fixture
+def results(model, slide, cohort, tmp_path):
+    """Of the biopsy and two small slides, all in a folder that can be moved."""
+    (slides := tmp_path / "disk/slides").mkdir(parents=True)
+    for path in (slide, *cohort.glob("*/p[01]/*")):
+        shutil.copy(path, slides)
+    hg.predict(model, slides, tmp_path / "a/b/c/results")
+    return tmp_path / "a/b/c/results"
+
+
+def choose(window, name):
+    worklist = window.review.worklist
+    index = worklist.model().index([item.folder.name for item in worklist.items].index(name))
+    place = worklist.visualRect(index).center()
+    window.qtbot.mouseClick(worklist.viewport(), Qt.MouseButton.LeftButton, pos=place)
+    window.settle()
+
+
+def answer_dialog(monkeypatch, path):
+    for dialog in ("getOpenFileName", "getSaveFileName"):
+        monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(path), ""))
+
+
+def test_twenty_slides_reviewed_by_keyboard_survive_a_kill(window, model, cohort, tmp_path):
+    extra = [write_tiff(tmp_path / f"{n}.tif", field(seed=60 + n), 0.5) for n in range(2)]
+    hg.predict(model, [cohort, *extra], tmp_path / "out")
+    items, keys = hg.worklist(tmp_path / "out").items, ["a", "1", "2", "d", "aad 12, a fold"] * 4
+    script = Path(__file__).with_name("reviewer.py")
+    done = subprocess.run(
+        [sys.executable, script, tmp_path / "out", *keys], stdout=subprocess.PIPE, text=True
+    )
+    assert done.returncode not in (0, 1)
+    assert done.stdout.split() == [item.folder.name for item in items[:20]]
+
+    review = window.reviewing(tmp_path / "out")
+    for key, item in zip(keys, review.worklist.items, strict=False):
+        label = {"a": item.call.prediction, "1": "normal", "2": "tumour", "d": None}[key[0]]
+        assert (item.decision.label, item.decision.note) == (label, key[1:])
+        assert (item.decision.status == "accepted") == (label == item.call.prediction)
+    assert review.tally.text() == "16 of 22 reviewed, 4 deferred"
+    assert window.result.slide.path == items[20].slide.path
+
+
+def test_a_folder_is_classified_in_the_background_and_its_labels_saved(
+    window, model, tmp_path, monkeypatch
+):
+    slides, review = write_cohort(tmp_path / "new", 4), window.review
+    (slides / "empty.svs").touch()
+    review.batch.slides.value, review.batch.model.value = slides, model
+    window.viewer.window._qt_window.activateWindow()
+    window.click(review.batch.start_button)
+    window.settle(300)
+    assert review.tally.text() == "0 of 4 reviewed"
+    assert "empty.svs: cannot be read" in review.batch.problems.toPlainText()
+    first = review.worklist.items[0]
+    assert window.result.call == first.call
+    icon = review.worklist.model().index(0).data(Qt.ItemDataRole.DecorationRole)
+    assert icon.pixmap(56, 40).toImage().pixelColor(28, 20).green() < 230
+    window.press("a")
+    assert window.result.call == review.worklist.items[1].call
+    answer_dialog(monkeypatch, tmp_path / "labels.csv")
+    window.click(review.labels_button)
+    assert f"{first.slide.path},{first.call.prediction}," in (tmp_path / "labels.csv").read_text()
+
+
+def test_a_note_is_kept_when_its_slide_is_left_and_stays_with_it(window, results):
+    review = window.reviewing(results)
+    first = review.worklist.current()
+    review.note.setText("ask for levels")
+    window.press(Qt.Key.Key_PageDown)
+    assert (review.note.text(), review.tally.text()) == ("", "0 of 3 reviewed")
+    assert [item.decision and item.decision.note for item in hg.worklist(results).items] == [
+        "ask for levels",
+        None,
+        None,
+    ]
+    window.press(Qt.Key.Key_PageUp)
+    assert (review.worklist.current(), review.note.text()) == (first, "ask for levels")
+
+
+def test_painting_updates_the_call_from_the_cache_and_is_there_on_return(
+    window, results, monkeypatch
+):
+    review = window.reviewing(results)
+    choose(window, "biopsy")
+    monkeypatch.setattr(network._Network, "_forward", None)
+    x, y = window.result.grid.centres[window.result.explanation.evidence[:, 1].argmax()]
+    window.click(review.brushes.erase_button)
+    window.viewer.layers["Tissue"].brush_size = 110
+    window.on_canvas(x, y)[0].setFocus()
+    window.click_slide(x, y)
+    assert review.evidence.verdict.headline.text().startswith("normal")
+    window.press("2")  # With a brush in hand it is napari's key, and decides nothing.
+    assert hg.reopen(results / "biopsy").review.decisions == ()
+    choose(window, "p0_a")
+    choose(window, "biopsy")
+    assert "tissue repainted" in window.result.call.flags
+    window.press("a")
+    assert hg.reopen(results / "biopsy").review.decision.label == "normal"
+    assert hg.load_result(results / "biopsy").call.prediction == "tumour"
+    choose(window, "biopsy")
+    window.click(review.brushes.reset_button)
+    assert hg.reopen(results / "biopsy").call == hg.load_result(results / "biopsy").call
+
+
+def test_painting_that_is_left_before_its_call_comes_is_not_lost(window, results):
+    review = window.reviewing(results)
+    choose(window, "biopsy")
+    before = len(window.result.grid)
+    window.viewer.layers["Tissue"].fill((96, 90), 0)
+    review.worklist.chosen.emit(results / "p0_a")
+    window.settle()
+    choose(window, "biopsy")
+    window.settle(400)
+    assert 0 < len(hg.reopen(results / "biopsy").grid) < before / 2
+
+
+def test_keys_and_clicks_lead_to_the_evidence(window, results):
+    panel, camera = window.reviewing(results).evidence, window.viewer.scene.camera
+    choose(window, "biopsy")
+    result = window.result
+    patch = result.explanation.evidence[:, 1].argmax()
+    window.press("r")
+    assert camera.center[:0:-1] == tuple(result.grid.centres[patch] / 2)
+    window.press("s")
+    assert window.shown() == set()
+    window.press("s")
+    assert window.shown() == {"Evidence for tumour"}
+    window.click_slide(*result.grid.centres[patch])
+    joined = (result.graph.edges() == patch).sum()
+    assert len(window.viewer.layers["Neighbours"].data) == 4 + joined
+    strip, learnt = panel.gallery.patches.pictures, panel.gallery.training.pictures
+    assert (strip.count(), strip.item(0).data(256)) == (8, patch)
+    assert [learnt.item(row).text() for row in range(learnt.count())] == ["tumour"] * 4
+    window.click(panel.top_button)
+    top = np.argsort(-result.explanation.evidence[:, 1])[:8].tolist()
+    assert [strip.item(row).data(256) for row in range(8)] == top
+    window.qtbot.mouseClick(
+        panel.overview, Qt.MouseButton.LeftButton, pos=panel.overview.rect().center()
+    )
+    assert np.array(camera.center[:0:-1]) * 2 == pytest.approx((75 * 1536 / 104, 768), abs=20)
+
+
+def test_a_cluster_keeps_its_name_on_every_slide(window, results):
+    panel = window.reviewing(results).evidence
+    choose(window, "biopsy")
+    panel.shown.setCurrentText("Clusters, level 2")
+    shared = int(hg.reopen(results / "p0_a").explanation.clusters[4, 1])
+    panel.gallery.pick(shared)
+    window.qtbot.keyClicks(panel.gallery.name, "<b>stroma\r")
+    choose(window, "p0_a")
+    panel.shown.setCurrentText("Clusters, level 2")
+    listed = [panel.gallery.clusters.item(n).text() for n in range(panel.gallery.clusters.count())]
+    assert any(text.startswith(f"{shared} (<b>stroma): 0.0") and "mm²" in text for text in listed)
+
+
+def test_both_classifiers_show_on_one_slide_and_reopen_together(window, results, voting_model):
+    window.drop(results / "biopsy")
+    window.classify.model.value = voting_model
+    window.click(window.classify.compare_button)
+    assert "hcgcn, agrees: tumour" in window.classify.evidence.second.text()
+    assert window.shown() == {"Disagreement"}
+    window.drop(results / "p0_a")
+    window.drop(results / "biopsy")
+    assert (window.result.call.method, window.result.second.call.method) == ("diffpool", "hcgcn")
+    assert {"Second model", "Evidence for tumour"} < {layer.name for layer in window.viewer.layers}
+
+
+def test_annotations_come_in_leave_tissue_out_and_stay_with_their_slide(
+    window, results, tmp_path, monkeypatch
+):
+    ring = [[500, 350], [1100, 350], [1100, 950], [500, 950]]
+    points = "".join(f'<Coordinate X="{x}" Y="{y}"/>' for x, y in ring)
+    (path := tmp_path / "a.xml").write_text(
+        f'<ASAP_Annotations><Annotation PartOfGroup="=1+1">{points}</Annotation></ASAP_Annotations>'
+    )
+    panel = window.reviewing(results).annotations
+    choose(window, "biopsy")
+    answer_dialog(monkeypatch, path)
+    for _ in range(2):
+        window.click(panel.import_button)
+    assert len(window.viewer.layers["Annotations: =1+1"].data) == 4
+    window.click(panel.without_button)
+    assert window.result.call.prediction == "normal"
+
+    panel.label.setText("fold")
+    window.click(panel.draw_button)
+    window.viewer.layers["fold"].mode = "add_rectangle"
+    window.drag((1400, 700), (1800, 1100))
+    path.write_text("<ASAP")
+    window.click(panel.import_button)
+    assert "a.xml: is not QuPath GeoJSON" in panel.jobs.message.text()
+    choose(window, "p0_a")
+    assert not [
+        layer for layer in window.viewer.layers if "fold" in layer.name or "=" in layer.name
+    ]
+    choose(window, "biopsy")
+    assert {"Annotations: =1+1", "Annotations: fold"} < window.shown()
+
+    window.click(window.review.export.button)
+    *_, focus, fold = hg.read_annotations(results / "biopsy/biopsy.geojson")
+    assert (focus.label, fold.label) == ("=1+1", "fold")
+    assert fold.shape.bounds == pytest.approx((1400, 700, 1800, 1100), abs=8)
+    assert hg.load_result(results / "biopsy").call.prediction == "tumour"
+    panel.groups.setCurrentText("fold")
+    window.click(panel.remove_button)
+    assert [a.label for a in hg.reopen(results / "biopsy").review.annotations] == ["=1+1"]
+
+
+def test_a_drawing_at_the_far_corner_of_a_huge_slide_lands_on_its_pixels(window, tmp_path):
+    with tifffile.TiffWriter(tmp_path / "huge.tif") as tiff:
+        for side in (100_000, 6249, 1562):
+            tiles = iter(
+                [np.full((1024, 1024, 3), 240, np.uint8), *[None] * ((side // 1024 + 1) ** 2 - 1)]
+            )
+            size = {"shape": (side, side, 3), "dtype": "u1", "tile": (1024, 1024), "metadata": None}
+            tiff.write(
+                tiles,
+                resolution=(39_573, 39_573),
+                resolutionunit="centimeter",
+                compression="zlib",
+                **size,
+            )
+    window.drop(tmp_path / "huge.tif")
+    picture, corners = window.viewer.layers[0], np.array([[99_700, 99_900], [99_990, 99_998]])
+    own = window.viewer.add_shapes(name="mine", ndim=2, scale=(3, 3), units="µm")
+    own.add_rectangles([own.world_to_data(picture.data_to_world(at - 0.5)) for at in corners])
+    assert window.viewer.layers.save(str(tmp_path / "a.geojson"))
+    (found,) = hg.read_annotations(tmp_path / "a.geojson")
+    assert found.shape.bounds == pytest.approx(corners[:, ::-1].ravel(), abs=0.1)
+    window.slide.annotations.load(tmp_path / "a.geojson")
+    window.settle()
+    layer = window.viewer.layers["Annotations: mine"]
+    shown = (
+        np.array([picture.world_to_data(layer.data_to_world(at)) for at in layer.data[:, 0]]) + 0.5
+    )
+    assert np.array([shown.min(axis=0), shown.max(axis=0)]) == pytest.approx(corners, abs=0.1)
+
+
+def test_moved_slides_are_located_once_and_no_key_decides_meanwhile(
+    window, results, tmp_path, monkeypatch
+):
+    review = window.reviewing(results)
+    choose(window, "p0_a")
+    review.queue.expect([])
+    moved = (tmp_path / "disk").rename(tmp_path / "archive") / "slides"
+    choose(window, "biopsy")
+    assert "no longer there" in review.jobs.message.text()
+    window.press("a")
+    assert review.tally.text() == "0 of 3 reviewed"
+    answer_dialog(monkeypatch, moved / "p1_a.tif")
+    window.click(review.locate_button)
+    assert "not the slide" in review.jobs.message.text()
+    assert window.result.slide.path.name == "p0_a.tif"
+    answer_dialog(monkeypatch, moved / "biopsy.ome.tif")
+    window.click(review.locate_button)
+    assert window.result.slide.path == moved / "biopsy.ome.tif"
+    choose(window, "p1_a")
+    assert window.result.slide.path == moved / "p1_a.tif"
+
+
+def test_a_dropped_result_asks_for_its_slide_and_computes_nothing(
+    window, results, tmp_path, monkeypatch, empty_cache
+):
+    moved = (tmp_path / "disk/slides/biopsy.ome.tif").rename(tmp_path / "renamed.tif")
+    answer_dialog(monkeypatch, moved)
+    window.drop(results / "biopsy")
+    assert (window.viewer.layers[0].name, window.shown()) == (
+        "renamed.tif",
+        {"Evidence for tumour"},
+    )
+    assert not (empty_cache / "features").exists()
+
+
+def test_a_dropped_folder_of_results_opens_the_worklist(window, results):
+    window.drop(results)
+    window.settle(300)
+    assert (window.review.tally.text(), len(window.viewer.layers)) == ("0 of 3 reviewed", 9)
+
+
+def test_no_label_in_any_widget_takes_a_class_name_as_markup(window, tmp_path):
+    model = hg.train(write_cohort(tmp_path / "c", 2, ("<b>x", "=1+1")), tmp_path / "m").folder
+    hg.predict(model, tmp_path / "c", tmp_path / "out")
+    review = window.reviewing(tmp_path / "out")
+    window.press("1")
+    labels = [label for dock in window.docks for label in dock.findChildren(QLabel)]
+    raw = [label for label in labels if "<b>x" in label.text()]
+    assert {label.textFormat() for label in raw} == {Qt.TextFormat.PlainText}
+    assert "<b>x)" in review.worklist.model().index(0).data()
+    assert json.loads(next(tmp_path.glob("out/*/review.json")).read_text())["format_version"] == 1
