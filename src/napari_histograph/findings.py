@@ -16,7 +16,7 @@ EVIDENCE_SHARE = 0.25
 # How two models differ at one place.
 FIRST_FINDS, SECOND_FINDS, OTHER_CLASS = 1, 2, 3
 _MOST_REGIONS, _REGION_REACH = 20, 2.5
-_COLLAPSED = 0.95
+_COLLAPSED, _AREA_SIDE = 0.95, 1536
 
 
 def boxes(result: Result) -> Integers:
@@ -69,7 +69,7 @@ def strongest_regions(result: Result, label: str) -> list[int]:
 
 @dataclass(frozen=True)
 class Cluster:
-    """`area` is in mm², or None if the pixel size is unknown. `share` is of the patches."""
+    """`area` is its tissue's in mm², or None with no pixel size. `share` is of the patches."""
 
     number: int
     patches: int
@@ -84,10 +84,11 @@ def clusters(result: Result, level: int) -> list[Cluster]:
     """Those that occur. Where patches overlap, each place counts for the nearest one."""
     assert result.explanation is not None
     members, mpp = result.explanation.clusters[:, level - 1], result.slide.mpp
-    raster = paint(result.grid, members)
-    cells = np.outer(np.diff(raster.borders(1)), np.diff(raster.borders(0)))
-    counts = np.bincount(members)
-    areas = np.bincount(raster.values.ravel(), cells.ravel(), len(counts))
+    step = max(result.tissue.mask.shape) // _AREA_SIDE + 1
+    tissue, counts = result.tissue.mask[::step, ::step], np.bincount(members)
+    owners = paint(result.grid, members).stretched(tissue.shape)
+    cell = result.slide.width * result.slide.height / tissue.size
+    areas = np.bincount(owners[tissue], minlength=len(counts)) * cell
     return [
         Cluster(n, int(counts[n]), counts[n] / len(members), mpp and areas[n] * mpp**2 / 1e6)
         for n in np.flatnonzero(counts).tolist()

@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from drawings import field, write_cohort, write_tiff
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog, QLabel
+from qtpy.QtWidgets import QFileDialog, QLabel, QMessageBox
 
 import napari_histograph as hg
 from napari_histograph.features import network
@@ -220,6 +220,7 @@ def test_annotations_come_in_leave_tissue_out_and_stay_with_their_slide(
     assert fold.shape.bounds == pytest.approx((1400, 700, 1800, 1100), abs=8)
     assert hg.load_result(results / "biopsy").call.prediction == "tumour"
     panel.groups.setCurrentText("fold")
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
     window.click(panel.remove_button)
     assert [a.label for a in hg.reopen(results / "biopsy").review.annotations] == ["=1+1"]
 
@@ -303,5 +304,5 @@ def test_no_label_in_any_widget_takes_a_class_name_as_markup(window, tmp_path):
     labels = [label for dock in window.docks for label in dock.findChildren(QLabel)]
     raw = [label for label in labels if "<b>x" in label.text()]
     assert {label.textFormat() for label in raw} == {Qt.TextFormat.PlainText}
-    assert "<b>x)" in review.worklist.model().index(0).data()
+    assert "<b>x: p" in review.worklist.model().index(0).data()
     assert json.loads(next(tmp_path.glob("out/*/review.json")).read_text())["format_version"] == 1

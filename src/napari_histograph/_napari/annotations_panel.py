@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from qtpy.QtWidgets import QComboBox, QFileDialog, QLineEdit, QSizePolicy
+from qtpy.QtWidgets import QComboBox, QFileDialog, QLineEdit, QMessageBox, QSizePolicy
 
 from napari_histograph._napari.jobs import JobBar
 from napari_histograph._napari.parts import Folding, button, row
@@ -84,7 +84,9 @@ class AnnotationsPanel(Folding):
         self.notebook.start_drawing(tidy(self.label.text()) or "Drawing")
 
     def _remove(self) -> None:
-        self.notebook.remove(self.groups.currentText())
+        question = "Delete all of this class's outlines? It cannot be undone."
+        if QMessageBox.question(self, "Delete", question) == QMessageBox.StandardButton.Yes:
+            self.notebook.remove(self.groups.currentText())
 
     def _restrict(self, how: str) -> None:
         self.notebook.gather()

@@ -41,19 +41,20 @@ class EvidencePanel(QWidget):
         ):
             layout.addWidget(part)
         self._peaks: list[int] = []
-        self._at, self._covered = -1, ""
+        self._at, self._covered, self._marked = -1, "", ""
         actions = {"R": lambda: self._jump(1), "Shift+R": lambda: self._jump(-1), "S": self._peek}
         Keys.of(workspace).bind(dock, actions)
         self.shown.currentTextChanged.connect(workspace.show_only)
         workspace.changed.connect(self._refresh)
         workspace.overlays.shown_changed.connect(self._follow)
         workspace.clicked.connect(self._clicked)
+        self.setParent(dock)  # Shown with none, it would be a window of its own.
         self._refresh()
 
     def _refresh(self) -> None:
         result = self.workspace.result
         call = result.call if result else None
-        self.setVisible(call is not None) if self.parent() else self.hide()
+        self.setVisible(call is not None)
         self.verdict.show_call(call)
         self.second.setText(findings.second_opinion(result) if result else "")
         self.tally.refresh()
@@ -104,8 +105,12 @@ class EvidencePanel(QWidget):
             self._at = (max(self._at, 0) if step < 0 else self._at) + step
             self._at %= len(self._peaks)
             self.workspace.go_to(self._peaks[self._at])
-            weak = ", weak" * (self._at >= len(self.overview.marks))
-            self.place.setText(f"Region {self._at + 1} of {len(self._peaks)}{weak}")
+            number, strong = self._at + 1, len(self.overview.marks)
+            self.place.setText(
+                f"Strong region {number} of {strong}"
+                if number <= strong
+                else f"Weak region {number - strong}"
+            )
 
     def _peek(self) -> None:
         now = self.workspace.overlays.shown

@@ -79,7 +79,7 @@ class Gallery(QWidget):
             self.name.show()
             self._show(
                 f"Cluster {cluster} has {found.patches:,} of {len(result.grid):,} patches, "
-                f"{found.extent()}. The most typical:",
+                f"{found.extent()} of tissue. The most typical:",
                 result.explanation.typical_patches(level, cluster, COUNT),
             )
 
@@ -114,6 +114,7 @@ class Gallery(QWidget):
         assert document.result is not None
         boxes = findings.boxes(document.result)
         self.training.hide()
+        self.workspace.overlays.drop(NEIGHBOURS)
         self.jobs.start(
             lambda _: read_boxes(document.slide, boxes, chosen),
             lambda pictures: self.patches.fill(caption, pictures),

@@ -122,7 +122,7 @@ class Notebook(QObject):
         layer = next((layer for layer in own if layer.name == label), None)
         if layer is None:
             palette = colours.group_colours(document.annotations)
-            colour = palette.get(label) or colours.category_colour(len(palette) + 1)
+            colour = palette.get(label) or colours.outline_colour(len(palette))
             style = {"ndim": 2, "name": label, "face_color": "transparent", "opacity": 1.0}
             layer = Shapes(**style, edge_color=colours.css(colour), **at_points(document.info))
             self._adopt(layer)

@@ -36,7 +36,7 @@ def neighbours_layer(result: Result, patch: int) -> LayerData:
     (x, y), size, centres = result.grid.coords[patch], result.grid.size, result.grid.centres
     frame = shapely.get_coordinates(shapely.box(x, y, x + size, y + size))
     spokes = [centres[[patch, other]] for other in result.graph.neighbours(patch)]
-    return _strokes(result.slide, [frame, *spokes], colours.NODES)
+    return _strokes(result.slide, [frame, *spokes], colours.NEIGHBOURS)
 
 
 def _strokes(

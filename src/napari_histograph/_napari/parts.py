@@ -14,7 +14,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_histograph.exports.colours import SUPPORTS, Colour, css
+from napari_histograph.exports.colours import PROBLEM, Colour, css
 
 
 class TextLabel(QLabel):
@@ -37,7 +37,7 @@ class TextLabel(QLabel):
             self.setVisible(bool(text))
 
     def set_problem(self, problem: bool) -> None:
-        style = f"color: {css(SUPPORTS)}" if problem else ""
+        style = f"color: {css(PROBLEM)}" if problem else ""
         if style != self.styleSheet():
             self.setStyleSheet(style)
 
@@ -89,8 +89,16 @@ def in_front(dock: QWidget) -> bool:
     return not dock.visibleRegion().isEmpty()
 
 
+def scroll_to(part: QWidget) -> None:
+    holder = part.parent()
+    while holder is not None and not isinstance(holder, QScrollArea):
+        holder = holder.parent()
+    if holder is not None:
+        holder.ensureWidgetVisible(part, 0, 0)
+
+
 class Folding(QWidget):
-    """Parts under a title that folds them away. Unlike superqt's, it grows with them."""
+    """Parts under a title that folds them away. It grows with them, which superqt's does not."""
 
     def __init__(self, title: str, *parts: QWidget) -> None:
         super().__init__()

@@ -6,11 +6,11 @@ from qtpy.QtCore import QSize, Qt, Signal
 from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QVBoxLayout, QWidget
 
-from napari_histograph._napari.parts import TextLabel
+from napari_histograph._napari.parts import TextLabel, pause, scroll_to
 from napari_histograph.imaging.grid import Integers
 from napari_histograph.imaging.slide import Level, Pixels, Slide
 
-COUNT, _SIDE = 8, 80
+COUNT, _SIDE, _LAYOUT_MS = 8, 80, 30
 PIXELS = 2 * _SIDE  # Twice over, for sharp screens.
 NUMBER = Qt.ItemDataRole.UserRole
 
@@ -30,6 +30,7 @@ class PatchStrip(QWidget):
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.caption)
         layout.addWidget(self.pictures)
+        self._reveal = pause(self, lambda: scroll_to(self))
         self.hide()
 
     def fill(self, caption: str, patches: Sequence[tuple[int, Pixels, str]]) -> None:
@@ -43,6 +44,8 @@ class PatchStrip(QWidget):
         self.pictures.setFixedHeight(-(-len(patches) // 4) * (_SIDE + 4 + line) + 8)
         self.pictures.setVisible(bool(patches))
         self.show()
+        if patches:
+            self._reveal.start(_LAYOUT_MS)
 
 
 def read_boxes(

@@ -109,6 +109,7 @@ class ReviewWidget(AnalysingDock):
             self.locate_button.hide()
         if folder != self._open:
             self._open = folder
+            self.verticalScrollBar().setValue(0)
             self.worklist.point_at(folder)
             self._look_ahead()
 

@@ -14,6 +14,8 @@ from napari_histograph._napari.workspace import Workspace
 from napari_histograph.exports.names import TISSUE
 from napari_histograph.workflows.export import export_all
 
+_BRUSH_PIXELS = 40  # On the screen.
+
 
 class Brushes(QWidget):
     def __init__(self, workspace: Workspace, reset: Callable[[], None]) -> None:
@@ -37,8 +39,9 @@ class Brushes(QWidget):
     def _take(self, mode: str) -> None:
         if layer := self.workspace.layer(TISSUE):
             self.workspace.show_only(TISSUE)
-            self.workspace.viewer.layers.selection.active = layer
-            layer.brush_size = max(layer.data.shape) // 20 + 1
+            viewer = self.workspace.viewer
+            viewer.layers.selection.active = layer
+            layer.brush_size = int(_BRUSH_PIXELS / viewer.scene.camera.zoom / layer.scale[0]) + 1
             layer.mode = mode
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from napari_histograph.errors import SettingsError
 
 WIDGETS = ("Slide", "Train", "Classify", "Review")
+_ROOM_FOR_TWO_DOCKS = 1600
 
 
 def view(slide: str | Path | None = None, *, model: str | Path | None = None) -> None:
@@ -38,6 +39,7 @@ def furnish(viewer: Any, slide: str | Path | None, model: str | Path | None) -> 
     }
     for name, (dock, _) in docked.items():
         dock.setWindowTitle(name)  # With the plugin's name after it, a tab cannot be read.
+    _make_room(docked["Review"][0])
     workspace = Workspace.of(viewer)
     reviewing = bool(slide and is_worklist(slide))
     if slide and reviewing:
@@ -50,6 +52,18 @@ def furnish(viewer: Any, slide: str | Path | None, model: str | Path | None) -> 
         0
     ].raise_()
     return {name: widget for name, (_, widget) in docked.items()}
+
+
+def _make_room(last: Any) -> None:
+    """On a laptop, napari's own two docks become tabs beside ours, so the slide has the window."""
+    from qtpy.QtWidgets import QDockWidget
+
+    if (window := last.parent()).width() < _ROOM_FOR_TWO_DOCKS:
+        for name, title in ("layer list", "Layers"), ("layer controls", "Tools"):
+            if dock := window.findChild(QDockWidget, name):
+                window.addDockWidget(window.dockWidgetArea(last), dock)
+                window.tabifyDockWidget(last, last := dock)
+                dock.setWindowTitle(title)
 
 
 def _require_qt() -> None:

@@ -13,7 +13,7 @@ from napari_histograph.storage.results import THUMBNAIL
 from napari_histograph.workflows.review import Item
 
 _ICON = QSize(56, 40)
-_MARKS = {"accepted": "✓ ", "overridden": "✎ ", "deferred": "… "}
+_MARKS = {"accepted": "✓", "overridden": "✎", "deferred": "…", "noted": "•"}
 
 
 @lru_cache(maxsize=64)
@@ -43,12 +43,8 @@ class _Rows(QAbstractListModel):
         if role != Qt.ItemDataRole.DisplayRole:
             return None
         said = item.decision
-        title = (
-            f"{_MARKS.get(said.status, '')}{item.folder.name} ({said.summary()})"
-            if said
-            else item.folder.name
-        )
-        return f"{title}\n{item.call.summary()}"
+        verdict = f"{_MARKS[said.status]} {said.label or said.status}: " if said else ""
+        return f"{verdict}{item.folder.name}\nModel: {item.call.summary()}"
 
 
 class Worklist(QListView):

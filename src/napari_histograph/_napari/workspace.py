@@ -359,7 +359,7 @@ class Workspace(QObject):
                 self.viewer.layers.remove(layer)
         for owner in {owners[layer] for layer in unwanted}:
             if owner:
-                if owner.folder and owner.result and not owner.result.call:
+                if owner.folder and owner.called and owner.result and not owner.result.call:
                     self._unsaved[owner.folder] = owner.result.tissue.mask
                 owner.slide.close()
                 owner.take(None)

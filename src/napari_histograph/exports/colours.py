@@ -22,6 +22,8 @@ ALIKE: Colour = (0, 114, 178)
 SUPPORTS: Colour = (255, 176, 0)
 OPPOSES: Colour = (0, 114, 178)
 DECIDING: Colour = (0, 0, 0)
+PROBLEM: Colour = (225, 100, 0)  # It can be read on light and dark themes alike.
+NEIGHBOURS: Colour = (0, 255, 255)
 REGION: Colour = (0, 158, 115)
 CLUSTER_OPACITY = 0.5
 
@@ -76,11 +78,16 @@ def class_colours(classes: Sequence[str]) -> list[Colour]:
     return [category_colour(_SKY_BLUE if label == quiet else next(numbers)) for label in classes]
 
 
+def outline_colour(index: int) -> Colour:
+    """Green and the blues first, which show on tissue and on amber evidence alike."""
+    return category_colour((3, 5, 2)[index] if index < 3 else index + 3)
+
+
 def group_colours(annotations: Sequence[Annotation]) -> dict[str, Colour]:
     """For each group of annotations, the colour of its first, or else one of ours."""
     found: dict[str, Colour] = {}
     for annotation in annotations:
-        found.setdefault(annotation.group, annotation.colour or category_colour(len(found) + 1))
+        found.setdefault(annotation.group, annotation.colour or outline_colour(len(found)))
     return found
 
 
