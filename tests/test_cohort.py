@@ -91,7 +91,7 @@ def test_a_sheet_past_the_limit_is_refused_even_if_it_is_packed_small(sheet):
 
 @pytest.mark.parametrize("header", ["mpp", "MPP", "Pixel size (µm)", "um/px"])
 def test_a_sheet_gives_pixel_sizes_as_people_type_them(sheet, header):
-    sheet.write_text(f"slide;label;{header}\n007;a;0,25\nNA;b;.5 µm\nS12.3;b;", encoding="utf-8")
+    sheet.write_text(f"slide;label;{header}\n007;a;2,5E-01\nNA;b;.5 µm\nS12.3;b;", encoding="utf-8")
     cases = read_cohort(sheet, None, CohortSettings()).cases
     assert [case.mpp for case in cases] == [0.25, 0.5, None]
 

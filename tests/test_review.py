@@ -6,16 +6,19 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+import shapely
 from drawings import field, write_cohort, write_photo, write_tiff
 from typer.testing import CliRunner
 
 import napari_histograph as hg
 from napari_histograph import findings
+from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.cli.main import app
 from napari_histograph.cohort.reading import read_cohort
 from napari_histograph.errors import ModelError, MovedError, SlideError, StorageError
 from napari_histograph.imaging.tissue import Tissue
 from napari_histograph.methods.voter import Voter
+from napari_histograph.review import Review
 from napari_histograph.settings import CohortSettings
 from napari_histograph.storage import reviews
 from napari_histograph.workflows import similar
@@ -61,10 +64,12 @@ def test_decisions_are_all_kept_with_their_time_and_model_and_leave_the_call_alo
 def test_a_decision_outlives_another_model_but_not_another_slide(results, voting_model, tmp_path):
     slide = tmp_path / "disk/slides/normal/p0/p0_a.tif"
     hg.decide(results / "p0_a", "accepted")
+    reviews.save_annotations(results / "p0_a", hg.info(slide), [Annotation(shapely.Point(5, 5))])
     hg.predict(voting_model, slide, results, overwrite=True)
     assert hg.reopen(results / "p0_a").review.decision.label == "normal"
+    assert len(hg.reopen(results / "p0_a").review.annotations) == 1
     hg.predict(voting_model, write_tiff(slide, field(seed=70), 0.5), results, overwrite=True)
-    assert hg.reopen(results / "p0_a").review.decisions == ()
+    assert hg.reopen(results / "p0_a").review == Review()
     assert len(json.loads((results / "p0_a/review.json").read_text())["decisions"]) == 1
 
 

@@ -54,9 +54,9 @@ def fat(side=448):
     return np.where(wall[..., None], (228, 185, 212), glass(side, side)).astype(np.uint8)
 
 
-def mucin():
+def mucin(colour=(222, 222, 240)):
     streaks = cv2.blur(np.random.default_rng(3).normal(0, 25, (448, 448)), (31, 3))
-    return (np.array([222, 222, 240]) + streaks[..., None]).clip(0, 255).astype(np.uint8)
+    return (np.array(colour) + streaks[..., None]).clip(0, 255).astype(np.uint8)
 
 
 PENS = {
@@ -65,6 +65,7 @@ PENS = {
     "green": (20, 130, 80),
     "black": (22, 22, 28),
     "red": (215, 30, 45),
+    "orange": (250, 140, 10),
 }
 
 
@@ -109,6 +110,7 @@ SECTIONS = {
     "flat pale pink": lambda: with_tissue(glass(), (240, 220, 232)),
     "fat": lambda: with_tissue(glass(), fat()),
     "mucin": lambda: with_tissue(glass(), mucin()),
+    "blue mucin": lambda: with_tissue(glass(), mucin((192, 192, 232))),
     "trichrome blue": lambda: with_tissue(glass(), field()[..., [1, 2, 0]]),
     "green": lambda: with_tissue(glass(), field()[..., [1, 0, 2]]),
     "SRS": lambda: with_tissue(glass(colour=(6, 14, 12), noise=4), srs()),
@@ -135,7 +137,7 @@ def test_a_photograph_that_is_all_tissue_is_all_kept(survey, pixels):
     assert len(found.grid) == 9
 
 
-@pytest.mark.parametrize(("opacity", "width"), [(1, 40), (0.6, 130)])
+@pytest.mark.parametrize(("opacity", "width"), [(1, 18), (0.9, 50), (0.6, 130)])
 @pytest.mark.parametrize("pen", PENS)
 def test_pen_strokes_on_glass_add_no_patches_and_take_none(survey, pen, opacity, width):
     clean = cv2.copyMakeBorder(section()[0], *[224] * 4, cv2.BORDER_REPLICATE)

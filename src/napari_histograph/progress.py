@@ -43,9 +43,12 @@ class Progress:
 
     def report(self, stage: str, fraction: float) -> None:
         """Tell the listener, or raise `Cancelled` once `stop` is set."""
+        self.check()
+        self.listener(Step(self._stage or stage, self._start + self._span * fraction))
+
+    def check(self) -> None:
         if self.stop.is_set():
             raise Cancelled
-        self.listener(Step(self._stage or stage, self._start + self._span * fraction))
 
     def part(self, stage: str, index: int, count: int) -> "Progress":
         """The progress of one of `count` equal parts, reported as a share of `stage`."""

@@ -10,7 +10,7 @@ from functools import partial
 from napari.layers import Labels, Points, Shapes
 from qtpy.QtCore import QObject
 from qtpy.QtGui import QKeySequence, QShortcut
-from qtpy.QtWidgets import QApplication, QWidget
+from qtpy.QtWidgets import QApplication, QListView, QWidget
 
 from napari_histograph._napari.parts import in_front
 from napari_histograph._napari.workspace import Workspace
@@ -49,4 +49,6 @@ class Keys(QObject):
         active, focus = self._layers.selection.active, QApplication.focusWidget()
         tool = isinstance(active, Labels | Shapes | Points) and active.editable
         for shortcut, (_key, dock, _action) in self._bound.items():
-            shortcut.setEnabled(not tool or (focus is not None and dock.isAncestorOf(focus)))
+            shortcut.setEnabled(
+                not tool or (isinstance(focus, QListView) and dock.isAncestorOf(focus))
+            )

@@ -5,7 +5,7 @@ it is remembered while the window is open, and saved by Export.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 from uuid import uuid4
@@ -47,7 +47,6 @@ class Notebook(QObject):
         self._cluster_names: dict[str, dict[tuple[int, int], str]] = {}  # By model.
         self._settle = pause(self, self.gather)
         self._disk, self.saving = ThreadPoolExecutor(1, "disk"), Runner(self)
-        self._saves: list[Future[None]] = []
         self.saving.failed.connect(lambda error: self.failed.emit(str(error)))
         viewer.layers.events.inserted.connect(self._inserted)
 
@@ -77,16 +76,12 @@ class Notebook(QObject):
                 document.review = replace(document.review, cluster_names=dict(known))
         document.take(result)
         if document.folder and result.call:
-            self._saves = [save for save in self._saves if not save.done() or save.exception()]
-            self._saves.append(self._disk.submit(save_revision, result, document.folder))
-            self.saving.start(lambda _: self.wait_for_disk(), lambda _: None)
+            saved = self._disk.submit(save_revision, result, document.folder)
+            self.saving.start(lambda _: saved.result(), lambda _: None)
 
     def wait_for_disk(self) -> None:
         """Until the corrections so far are saved. Safe on any thread."""
-        saves, self._saves = self._saves, []
         self._disk.submit(int).result()
-        for save in saves:
-            save.result()
 
     def add(self, annotations: Sequence[Annotation]) -> None:
         """Those that are already there are not added again."""

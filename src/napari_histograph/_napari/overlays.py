@@ -59,6 +59,8 @@ class Overlays(QObject):
 
     def put(self, found: dict[str, LayerData]) -> None:
         """Add these layers or update them. The first is there on return."""
+        if not found:
+            return
         self._waiting = found | self._waiting | found
         self._held.enter_context(sparing_old_objects())
         self._put_next()

@@ -64,6 +64,7 @@ class ReviewWidget(AnalysingDock):
         )
         self.locate_button.hide()
         self._open: Path | None = None
+        self._begun: Path | None = None
         self._connect()
         self.refresh()
 
@@ -128,9 +129,6 @@ class ReviewWidget(AnalysingDock):
             )
 
     def _listed(self, known: list[review.Item], found: review.Worklist) -> None:
-        first = (
-            not self.worklist.items or self._open is None or self._open.parent != self.batch.folder
-        )
         if found.items or not known:
             # Not `known`: a decision may have been made since.
             self.worklist.show_items([*(self.worklist.items if known else ()), *found.items])
@@ -138,14 +136,20 @@ class ReviewWidget(AnalysingDock):
             self._update_row()
         if found.problems or not known:
             self.batch.show_problems(found.problems)
-        self.worklist.point_at(self._open)
+        self.worklist.point_at(self.worklist.current() or self._open)
         self.refresh()
-        if first and self.worklist.items and not (known or self.worklist.current()):
+        if (
+            self.worklist.items and self._begun != self.batch.folder
+        ):  # Once, and then never unasked.
+            self._begun = self.batch.folder
             self.batch.folding.set_open(False)
-            self._go(self.worklist.next_undecided() or self.worklist.items[0].folder)
+            self._go(
+                self.worklist.current()
+                or self.worklist.next_undecided()
+                or self.worklist.items[0].folder
+            )
             self.worklist.setFocus()
-        else:
-            self._look_ahead()
+        self._look_ahead()
 
     def _look_ahead(self) -> None:
         wanted = self.worklist.next_undecided(), self.worklist.beside(1)

@@ -81,7 +81,7 @@ class ExportPanel(QWidget):
         result = replace(document.result, review=document.review_with(viewer.layers))
         view = viewer.screenshot(flash=False)
         self.jobs.start(
-            lambda _: export_all(result, folder, view, overwrite, source),
+            lambda progress: export_all(result, folder, view, overwrite, source, progress),
             lambda place: self.jobs.say(f"Saved in {place}"),
             replace=partial(self._export, overwrite=True),
         )

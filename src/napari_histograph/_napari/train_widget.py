@@ -196,6 +196,8 @@ class TrainWidget(Dock):
 
     def _checked(self, check: "Check") -> None:
         self.report.setPlainText("\n".join(check.summary()))
+        if check.problems:
+            self.checking.say(f"Problems: {len(check.problems)}. Read them above.", problem=True)
         if check.patients and self.patients.value == UNANSWERED:
             with self.patients.changed.blocked():
                 self.patients.value = FROM_SHEET if path_of(self.sheet) else FROM_SUBFOLDERS

@@ -146,7 +146,9 @@ def _pixel_size(text: str, where: str) -> float | None:
     """With a point or a comma, and with or without its unit."""
     if fold(text) in ("", "na", "n/a", "nan", "-", "?", "unknown"):
         return None
-    number = re.fullmatch(r"(\d*[.,]?\d+) ?(um(/px)?)?", fold(text).replace(fold("µ"), "u"))
+    number = re.fullmatch(
+        r"(\d*[.,]?\d+(?:e[+-]?\d+)?) ?(um(/px)?)?", fold(text).replace(fold("µ"), "u")
+    )
     if not (number and MIN_MPP <= (size := float(number[1].replace(",", "."))) <= MAX_MPP):
         raise CohortError(
             f"{where} has the pixel size {text!r}. Give it in µm, from {MIN_MPP} to {MAX_MPP:g}."

@@ -21,6 +21,15 @@ _LOOKS, _LOOK_PIXELS, _LOOK_MPP = 7, 24, 2.0
 _FLAT = 10  # Grey levels between neighbouring pixels.
 # Blood and mucin are flat too, but lie within tissue: a pen mark has this much of its rim on glass.
 _RIM_ON_GLASS = 0.3
+# A line this thin has no inside to look at. It is ink if nearly all of its rim is on glass.
+_HAIRLINE, _HAIRLINE_ON_GLASS = 2, 0.85
+# Spans of OpenCV's hue, which is half the angle, and the saturation from which each may be ink. The
+# nearer to haematoxylin and eosin, the stronger it has to be.
+_INKS = (
+    ((30, 116, 30), (117, 123, 70), (124, 130, 150)),  # Green and blue.
+    ((173, 176, 90), (177, 179, 60), (0, 4, 60), (5, 29, 90)),  # Red, orange and yellow.
+    ((131, 160, 185),),  # Purple.
+)
 
 
 def find_ink(slide: Slide, picture: Pixels, found: Mask) -> Mask:
@@ -39,8 +48,14 @@ def find_ink(slide: Slide, picture: Pixels, found: Mask) -> Mask:
             mark = (labels[box] == label).view(np.uint8)
             halo = _grown(mark)
             rim = _grown(halo) > halo
-            on_glass = rim.any() and 1 - found[box][rim].mean() >= _RIM_ON_GLASS
-            if on_glass and _is_flat(slide, mark, (x, y), slide.width / found.shape[1]):
+            on_glass = 1 - found[box][rim].mean() if rim.any() else 0
+            if on_glass < _RIM_ON_GLASS:
+                continue
+            depths = cv2.distanceTransform(np.pad(mark, 1), cv2.DIST_C, 3)[1:-1, 1:-1]
+            hairline = np.percentile(depths[mark != 0], 90) <= _HAIRLINE
+            if (hairline and on_glass >= _HAIRLINE_ON_GLASS) or _is_flat(
+                slide, depths, (x, y), slide.width / found.shape[1]
+            ):
                 ink[box] |= halo
     return ink.view(bool)
 
@@ -50,18 +65,20 @@ def _grown(mask: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def _ink_colours(picture: Pixels) -> Iterator[Mask]:
-    """Haematoxylin and eosin both absorb green most. No ink does but purple, which is left."""
     hue, saturation, value = cv2.split(cv2.cvtColor(picture, cv2.COLOR_RGB2HSV))
-    # OpenCV's hue is half the angle: 60 is green and 120 is blue.
-    yield (hue >= 30) & (hue <= 123) & (saturation >= 30)
-    yield ((hue >= 173) | (hue <= 10)) & (saturation >= 90)
+    for family in _INKS:
+        limits = np.full(256, 255, np.uint8)
+        for first, last, least in family:
+            limits[first : last + 1] = least
+        yield saturation > cv2.LUT(hue, limits)
     yield (value <= 150) & (saturation.astype(np.uint16) * value <= 25 * 255)
 
 
-def _is_flat(slide: Slide, mark: NDArray[np.uint8], corner: tuple[int, int], scale: float) -> bool:
-    """`scale` is level-0 pixels per pixel of the mask."""
-    depths = cv2.distanceTransform(np.pad(mark, 1), cv2.DIST_C, 3)[1:-1, 1:-1]
-    inner = np.argwhere(depths >= np.percentile(depths[mark != 0], 75))
+def _is_flat(
+    slide: Slide, depths: NDArray[np.float32], corner: tuple[int, int], scale: float
+) -> bool:
+    """`depths` are from a mark's edge, in pixels of the mask. Each is `scale` level-0 pixels."""
+    inner = np.argwhere(depths >= np.percentile(depths[depths > 0], 75))
     step = max(_LOOK_MPP / (slide.mpp or DEFAULT_MPP), 1)
     contrasts = []
     for row, column in inner[np.linspace(0, len(inner) - 1, 2 * _LOOKS + 1)[1::2].astype(int)]:

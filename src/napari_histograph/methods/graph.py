@@ -12,7 +12,7 @@ from napari_histograph.result import Graph
 from napari_histograph.settings import GraphSettings
 
 _SAMPLED_PATCHES = 1500
-_PAIRS_AT_ONCE = 2**12
+_PAIRS_AT_ONCE = 2**11
 
 
 def build_graph(
@@ -43,7 +43,7 @@ def build_graph(
         keys = torch.from_numpy(keys).unique().numpy()
         keys = keys[np.isin(keys, taken, assume_unique=True, invert=True, kind="sort")]
         alike = np.stack(np.divmod(keys, count), axis=1)
-        distances = _distances(features, alike)
+        distances = _distances(features, alike, progress)
         threshold = settings.edge_distance or _quantile(features, settings.edge_quantile)
     return Graph(
         np.concatenate([touching, alike]).astype(np.int32),
@@ -52,9 +52,17 @@ def build_graph(
     )
 
 
-def _distances(features: Tensor, pairs: NDArray[np.int64]) -> NDArray[np.float32]:
-    parts = torch.from_numpy(pairs).to(features.device).split(_PAIRS_AT_ONCE)
-    lengths = [(features[part[:, 0]] - features[part[:, 1]]).norm(dim=1) for part in parts]
+def _distances(
+    features: Tensor, pairs: NDArray[np.int64], progress: Progress
+) -> NDArray[np.float32]:
+    lengths = []
+    for part in torch.from_numpy(pairs).to(features.device).split(_PAIRS_AT_ONCE):
+        progress.check()
+        lengths.append(
+            features.index_select(0, part[:, 0])
+            .sub_(features.index_select(0, part[:, 1]))
+            .norm(dim=1)
+        )
     return torch.cat(lengths).cpu().numpy()
 
 

@@ -38,7 +38,8 @@ def _closest(
 def _through_cells(points: Tensor, count: int, progress: Progress) -> Tensor:
     quiet = progress.silent()
     # The seed is fixed, because a slide has one graph.
-    centres = k_means(points, max(len(points) // _CELL_SIZE, 1), torch.Generator().manual_seed(0))
+    random = torch.Generator().manual_seed(0)
+    centres = k_means(points, max(len(points) // _CELL_SIZE, 1), random, progress=quiet)
     searched = _closest(points, centres, min(_CELLS_SEARCHED, len(centres)), quiet)[1]
     members, visitors = _by_cell(searched[:, :1], len(centres)), _by_cell(searched, len(centres))
     scores = points.new_full((len(points), count), torch.inf)
@@ -52,13 +53,19 @@ def _through_cells(points: Tensor, count: int, progress: Progress) -> Tensor:
     return best
 
 
-def k_means(points: Tensor, count: int, generator: torch.Generator, rounds: int = 5) -> Tensor:
+def k_means(
+    points: Tensor,
+    count: int,
+    generator: torch.Generator,
+    rounds: int = 5,
+    progress: Progress | None = None,
+) -> Tensor:
     """(count, D) centres. On the CPU, where sums have a fixed order and so a seed repeats."""
     order = torch.randperm(max(len(points), count), generator=generator) % len(points)
     sample = points[order[: count * _SAMPLED_PER_CENTRE]].cpu()
     centres = sample[:count]
     for _ in range(rounds):
-        nearest_centre = _closest(sample, centres, 1, Progress())[1][:, 0]
+        nearest_centre = _closest(sample, centres, 1, progress or Progress())[1][:, 0]
         sizes = nearest_centre.bincount(minlength=count)[:, None]
         sums = torch.zeros_like(centres).index_add_(0, nearest_centre, sample)
         centres = torch.where(sizes > 0, sums / sizes, centres)

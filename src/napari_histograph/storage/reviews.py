@@ -2,7 +2,7 @@
 
 RESULTS/histograph-notes.json       cluster names, and where slides have moved to
 RESULTS/<slide>/review.json         every decision, oldest first
-RESULTS/<slide>/annotations.geojson
+RESULTS/<slide>/annotations-<fingerprint>.geojson
 RESULTS/<slide>/revised/            the result after the reviewer's corrections
 """
 
@@ -24,7 +24,7 @@ from napari_histograph.storage.cache import locked
 from napari_histograph.storage.manifest import Versioned, read_versioned
 
 REVISED = "revised"
-_DECISIONS, _ANNOTATIONS, _NOTES = "review.json", "annotations.geojson", "histograph-notes.json"
+_DECISIONS, _NOTES = "review.json", "histograph-notes.json"
 
 
 class _Decisions(Versioned, frozen=True):
@@ -73,8 +73,12 @@ def add_decision(folder: Path, decision: Decision) -> None:
     _change(_Decisions, folder / _DECISIONS, lambda old: {"decisions": (*old.decisions, decision)})
 
 
+def _drawn(folder: Path, slide: SlideInfo) -> Path:
+    return folder / f"annotations-{slide.fingerprint[:8]}.geojson"
+
+
 def read_review(folder: Path, slide: SlideInfo, model: str) -> Review:
-    drawn = folder / _ANNOTATIONS
+    drawn = _drawn(folder, slide)
     return Review(
         read_decisions(folder, slide),
         tuple(read_annotations(drawn, slide.corner)) if drawn.exists() else (),
@@ -95,8 +99,8 @@ def save_review(folder: Path, slide: SlideInfo, model: str, review: Review) -> N
 
 
 def save_annotations(folder: Path, slide: SlideInfo, annotations: Sequence[Annotation]) -> None:
-    if annotations or (folder / _ANNOTATIONS).exists():
-        write_annotations(annotations, folder / _ANNOTATIONS, slide.corner)
+    if annotations or _drawn(folder, slide).exists():
+        write_annotations(annotations, _drawn(folder, slide), slide.corner)
 
 
 def cluster_names(results: Path, model: str) -> dict[tuple[int, int], str]:

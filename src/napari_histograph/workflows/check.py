@@ -32,8 +32,8 @@ class Check:
         return [
             counted(self.slides, self.patients),
             *(f"  {c}: {counted(n, self.patients_by_class[c])}" for c, n in self.classes.items()),
-            *self.notes,
             *(f"Problem: {problem}" for problem in self.problems),
+            *self.notes,
         ]
 
 

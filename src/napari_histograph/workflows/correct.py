@@ -8,6 +8,7 @@ from typing import Any
 from napari_histograph.annotations.annotation import Annotation, cover
 from napari_histograph.annotations.reading import read_annotations
 from napari_histograph.errors import AnnotationError, ModelError
+from napari_histograph.exports.colours import group_colours
 from napari_histograph.files.discovery import fold
 from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.imaging.tissue import Tissue
@@ -27,7 +28,8 @@ def annotations_for(slide: SlideInfo, path: str | Path) -> list[Annotation]:
                 f"{path}: has an outline at x {left:,.0f}, y {top:,.0f}, off this slide of "
                 f"{slide.width:,} × {slide.height:,} pixels. It belongs to another slide."
             )
-    return found
+    palette = group_colours(found)
+    return [replace(each, colour=each.colour or palette[each.group]) for each in found]
 
 
 def restrict(

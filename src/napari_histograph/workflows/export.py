@@ -19,6 +19,7 @@ from napari_histograph.exports.report import write_report
 from napari_histograph.files.atomic import scratch
 from napari_histograph.files.discovery import unique_names
 from napari_histograph.imaging.slide import Pixels, Slide
+from napari_histograph.progress import Progress
 from napari_histograph.result import Result
 from napari_histograph.storage import reviews
 from napari_histograph.storage.results import (
@@ -114,7 +115,12 @@ def _write(
 
 
 def export_all(
-    result: Result, folder: Path, view: Pixels, overwrite: bool = False, source: Path | None = None
+    result: Result,
+    folder: Path,
+    view: Pixels,
+    overwrite: bool = False,
+    source: Path | None = None,
+    progress: Progress | None = None,
 ) -> Path:
     """Add a slide to a folder as `predict` does, with its other exports. Returns its own folder.
 
@@ -145,6 +151,7 @@ def export_all(
         reviews.save_review(place, result.slide, call.model, result.review)
         update_predictions(folder, call.model, call.classes, [name], {})
     write_png(Image.fromarray(view), picture)
-    for format, path in files.items():
+    for number, (format, path) in enumerate(files.items()):
+        (progress or Progress()).report("Exporting", number / len(files))
         export(result, format, path, overwrite=True)
     return place

@@ -4,6 +4,7 @@ Workers read slides and write results themselves. Only names and calls travel.
 """
 
 import multiprocessing
+import os
 import signal
 import time
 import uuid
@@ -12,7 +13,7 @@ from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, wa
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from threading import Lock
+from threading import Lock, Thread
 from typing import Any, Generic, Protocol, TypeVar
 
 import torch
@@ -152,8 +153,16 @@ def _processes(settings: Runtime) -> Iterator[Workers]:
 
 def _take_device(free: Any, threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then stops us.
+    Thread(target=_end_with_parent, daemon=True).start()
     _own_settings["device"] = free.get()
     torch.set_num_threads(threads)
+
+
+def _end_with_parent() -> None:
+    """A worker whose parent was killed would wait for ever, and hold on to its GPU."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 @contextmanager
