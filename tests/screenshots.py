@@ -4,12 +4,14 @@ They show only the CC0 slide and drawn tissue.
 """
 
 import contextlib
+import shutil
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import napari
+import numpy as np
 from benchmarks.common import SHARED
 from PIL import Image
 from qtpy.QtWidgets import QApplication
@@ -17,6 +19,7 @@ from qtpy.QtWidgets import QApplication
 import napari_histograph as hg
 from napari_histograph._napari.jobs import JobBar
 from napari_histograph._napari.window import furnish
+from napari_histograph.imaging.synthetic import draw_field, write_pyramid
 
 IMAGES = Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[1] / "docs/images").resolve()
 
@@ -25,12 +28,14 @@ def main():
     viewer = napari.Viewer(title="Histograph")
     viewer.window.resize(1400, 860)
     widgets = furnish(viewer, SHARED / "data/slides/cmu-1-small-region.svs", None)
-    slide, train, classify = widgets.values()
+    slide, train, classify, review = widgets.values()
 
     def settle(seconds=0.5):
         end = time.monotonic() + seconds
         bars = [bar for widget in widgets.values() for bar in widget.findChildren(JobBar)]
-        while time.monotonic() < end or any(bar.busy for bar in [*bars, slide.workspace]):
+        while time.monotonic() < end or any(
+            bar.busy for bar in [*bars, slide.workspace, review.queue]
+        ):
             QApplication.processEvents()
             time.sleep(0.01)
 
@@ -62,6 +67,19 @@ def main():
         slide.workspace.open(done.result)
         slide.workspace.choose_model(done.model)
         shoot(name, classify)
+    for number in range(6):
+        pixels = draw_field(1120, number % 2 == 1, np.random.default_rng(100 + number))
+        write_pyramid(pixels, Path(f"new/synthetic-{number}.ome.tif"))
+    shutil.copy("demo/synthetic-slide.ome.tif", "new")
+    review.batch.slides.line_edit.value = "new"
+    review.batch.model.line_edit.value = "demo/diffpool/model"
+    review.parent().raise_()
+    press(review.batch.start_button)
+    while review.workspace.result.slide.path.name != "synthetic-slide.ome.tif":
+        press(review.accept_button)
+    press(review.evidence.top_button)
+    review.verticalScrollBar().setValue(0)
+    shoot("review", review)
     viewer.close()
 
 

@@ -50,7 +50,7 @@ class EdgeSlider(QWidget):
         self._describe()
 
     def _move(self) -> None:
-        self.workspace.move_threshold(float(self._stops[self.slider.value()]))
+        self.workspace.view.move_threshold(float(self._stops[self.slider.value()]))
         self.workspace.show_only(EDGES)
         self._describe()
 

@@ -47,7 +47,7 @@ class EvidencePanel(QWidget):
         self.shown.currentTextChanged.connect(workspace.show_only)
         workspace.changed.connect(self._refresh)
         workspace.overlays.shown_changed.connect(self._follow)
-        workspace.clicked.connect(self._clicked)
+        workspace.view.clicked.connect(self._clicked)
         self.setParent(dock)  # Shown with none, it would be a window of its own.
         self._refresh()
 
@@ -104,7 +104,7 @@ class EvidencePanel(QWidget):
         if self.workspace.result and self.workspace.result.call:
             self._at = (max(self._at, 0) if step < 0 else self._at) + step
             self._at %= len(self._peaks)
-            self.workspace.go_to(self._peaks[self._at])
+            self.workspace.view.go_to(self._peaks[self._at])
             number, strong = self._at + 1, len(self.overview.marks)
             self.place.setText(
                 f"Strong region {number} of {strong}"

@@ -49,7 +49,7 @@ class Gallery(QWidget):
         self._picked: int | None = None
         self.clusters.itemClicked.connect(lambda item: self.pick(item.data(NUMBER)))
         self.name.editingFinished.connect(self._rename)
-        self.patches.chosen.connect(workspace.go_to)
+        self.patches.chosen.connect(workspace.view.go_to)
 
     def show_level(self, level: int | None) -> None:
         self.jobs.abandon()

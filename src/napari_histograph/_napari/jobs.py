@@ -1,6 +1,5 @@
 """Long work as the user sees it: progress, time left, Cancel, and plain messages."""
 
-import logging
 import time
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +14,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_histograph._napari.parts import TextLabel
-from napari_histograph._napari.runner import Runner
+from napari_histograph._napari.runner import Runner, log_failure
 from napari_histograph.errors import Cancelled, HistographError, OccupiedError
 from napari_histograph.progress import Progress, Step
 
@@ -97,7 +96,7 @@ class JobBar(QWidget):
         elif isinstance(error, HistographError):
             self.say(str(error), problem=not isinstance(error, Cancelled))
         else:
-            logging.getLogger(__name__).error("A job failed", exc_info=error)
+            log_failure(error)
             self.say(f"Unexpected fault. {type(error).__name__}: {error}", problem=True)
 
     def _show_step(self, step: Step) -> None:

@@ -1,6 +1,6 @@
 """The layers over the open slide, changed one at a time so that the window never stands still."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -13,26 +13,29 @@ from napari_histograph._napari.layers import SLIDE, Document, tag_of
 from napari_histograph._napari.parts import pause
 from napari_histograph._napari.placement import LayerData
 from napari_histograph._napari.runner import sparing_old_objects
-from napari_histograph.exports.names import TISSUE
+from napari_histograph.exports.names import SO_FAR, TISSUE
 
 _BREATH_MS = 15
 _KEPT = ("opacity", "name", "metadata", "units", "rgb", "visible", "vector_style")
 
 
 class Overlays(QObject):
-    """The layers of `document`, by role. `shown` is the role that was chosen to be seen."""
+    """The layers of `document`, by role. `shown` is the role that was chosen to be seen.
 
+    `added` gives each new layer and its role.
+    """
+
+    added = Signal(object, str)
     shown_changed = Signal()
 
-    def __init__(self, owner: QObject, viewer: Any, adopt: Callable[[Any, str], None]) -> None:
-        """`adopt` is told of each new layer and its role."""
+    def __init__(self, owner: QObject, viewer: Any) -> None:
         super().__init__(owner)
-        self._stack, self._adopt = viewer.layers, adopt
+        self._stack = viewer.layers
         self._waiting: dict[str, LayerData] = {}
         self._next, self._held = pause(self, self._put_next), ExitStack()
         self.destroyed.connect(self._held.close)
         self.document: Document | None = None
-        self.shown = ""
+        self.shown = self._shown_before = ""
 
     @property
     def busy(self) -> bool:
@@ -55,7 +58,7 @@ class Overlays(QObject):
         self.document, self._waiting = document, {}
         self.shown = layers.first_shown(document.result) if document and document.result else ""
         for layer, role in self:
-            self._adopt(layer, role)
+            self.added.emit(layer, role)
 
     def put(self, found: dict[str, LayerData]) -> None:
         """Add these layers or update them. The first is there on return."""
@@ -85,6 +88,17 @@ class Overlays(QObject):
                 layer.visible = visible
         self.shown_changed.emit()
 
+    def show_so_far(self, layer: LayerData | None) -> None:
+        """An unfinished result hides the other overlays, until None takes it away."""
+        if layer:
+            if self.shown != SO_FAR:
+                self._shown_before = self.shown
+                self.show_only(SO_FAR)
+            self.put({SO_FAR: layer})
+        elif SO_FAR in self or self.shown == SO_FAR:
+            self.drop(SO_FAR)
+            self.show_only(self._shown_before if self.shown == SO_FAR else self.shown)
+
     def _put_next(self) -> None:
         if self._waiting and self.document and self.find(SLIDE):
             role = next(iter(self._waiting))
@@ -107,7 +121,7 @@ class Overlays(QObject):
         self._stack.insert(self._stack.index(lower[-1] if lower else self.find(SLIDE)) + 1, layer)
         in_hand = isinstance(active, Labels | Shapes | Points) and active.editable
         self._stack.selection.active = active if in_hand else self.find(SLIDE)
-        self._adopt(layer, role)
+        self.added.emit(layer, role)
 
 
 def _update(layer: Any, data: Any, style: dict[str, Any]) -> None:

@@ -27,7 +27,7 @@ class Overview(QWidget):
         self._picture: QPixmap | None = None
         self._of: object = None
         self.marks: NDArray[np.float64] = np.empty((0, 2))
-        workspace.view_moved.connect(self.update)
+        workspace.view.moved.connect(self.update)
 
     def mark(self, marks: NDArray[np.float64]) -> None:
         self.marks, document = marks, self.workspace.document
@@ -64,7 +64,7 @@ class Overview(QWidget):
 
     def mousePressEvent(self, event: Any) -> None:
         if self.workspace.document:
-            self.workspace.centre_on(
+            self.workspace.view.centre_on(
                 event.pos().x() / self._scale(), event.pos().y() / self._scale()
             )
 

@@ -1,6 +1,7 @@
 """Work off the GUI thread, one job at a time."""
 
 import gc
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -28,6 +29,10 @@ def sparing_old_objects() -> Iterator[None]:
         _sparing.pop()
         if not _sparing:
             gc.unfreeze()
+
+
+def log_failure(error: Exception) -> None:
+    logging.getLogger(__name__).error("A job failed", exc_info=error)
 
 
 def collect_all_garbage() -> None:

@@ -27,7 +27,7 @@ class AnalysingDock(Dock):
         self.workspace.repainted.connect(self._repainted)
         self.workspace.notebook.failed.connect(self._not_saved)
         self.jobs.runner.stepped.connect(self._show_so_far)
-        self.jobs.busy_changed.connect(lambda _: self.workspace.show_so_far(None))
+        self.jobs.busy_changed.connect(lambda _: self.workspace.overlays.show_so_far(None))
 
     def refresh(self) -> None:
         """Show the state of the workspace."""
@@ -81,7 +81,7 @@ class AnalysingDock(Dock):
 
     def _show_so_far(self) -> None:
         if self._so_far:
-            self.workspace.show_so_far(self._so_far.pop())
+            self.workspace.overlays.show_so_far(self._so_far.pop())
 
 
 class SlideDock(AnalysingDock):

@@ -1,33 +1,35 @@
 """The open slide and its layers, which the dock widgets of one viewer share."""
 
-import logging
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from weakref import WeakMethod, WeakValueDictionary
+from weakref import WeakValueDictionary
 
 import numpy as np
-from napari.layers import Image, Labels, Layer, Vectors
+from napari.layers import Image, Labels, Layer
 from qtpy.QtCore import QObject, Signal
 
-from napari_histograph import findings
 from napari_histograph._napari import layers
-from napari_histograph._napari.graph_layers import graph_layers, is_thinned
 from napari_histograph._napari.layers import SLIDE, Document, tag_of
 from napari_histograph._napari.notebook import Notebook
 from napari_histograph._napari.opening import Prepared, can_read, prepare, show_scale_bar
 from napari_histograph._napari.overlays import Overlays
 from napari_histograph._napari.parts import pause
-from napari_histograph._napari.placement import LayerData, at_points, in_view, placement
-from napari_histograph._napari.runner import Runner, collect_all_garbage, sparing_old_objects
+from napari_histograph._napari.placement import LayerData, at_points, placement
+from napari_histograph._napari.runner import (
+    Runner,
+    collect_all_garbage,
+    log_failure,
+    sparing_old_objects,
+)
+from napari_histograph._napari.view import View
 from napari_histograph.errors import HistographError, SettingsError
-from napari_histograph.exports.names import EDGES, NEIGHBOURS, PATCHES, REGION, SO_FAR, TISSUE
+from napari_histograph.exports.names import PATCHES, REGION, TISSUE
 from napari_histograph.imaging.tissue import Mask, Tissue
 from napari_histograph.result import Result
 from napari_histograph.workflows.survey import repaint
 
-_PAUSE_MS, _CLICK_SLOP, _LINE_PIXELS = 200, 4, 2
+_PAUSE_MS = 200
 # Closed slides are freed together, since finding them takes a third of a second.
 _CLOSED_AT_ONCE = 8
 _WORKSPACES: "WeakValueDictionary[int, Workspace]" = WeakValueDictionary()
@@ -43,7 +45,6 @@ class Workspace(QObject):
         superseded: a widget is starting an analysis, so any other should give way.
         leaving: the document is about to close.
         repainted: the call needs bringing up to date. It carries a list, for offers to do that.
-        clicked: the user clicked a level-0 position, with no tool in hand.
     """
 
     invalidated = Signal()
@@ -52,8 +53,6 @@ class Workspace(QObject):
     superseded = Signal()
     leaving = Signal()
     repainted = Signal(object)
-    clicked = Signal(float, float)
-    view_moved = Signal()
 
     @classmethod
     def of(cls, viewer: Any) -> "Workspace":
@@ -74,24 +73,16 @@ class Workspace(QObject):
         self._repainted: dict[str, Tissue] = {}
         # By result folder: painting that was left before its call came, and so was not saved.
         self._unsaved: dict[Path | None, Mask] = {}
-        self._shown_before, self._closed = "", 0
-        self._settle_layers, self._settle_paint = (
-            pause(self, self._sync),
-            pause(self, self._repaint),
-        )
-        self._settle_view, self._tidy = (
-            pause(self, self._follow_view),
-            pause(self, collect_all_garbage),
-        )
-        self.overlays = Overlays(self, viewer, self._wire)
+        self._closed, self._tidy = 0, pause(self, collect_all_garbage)
+        self._settle_layers = pause(self, self._sync)
+        self._settle_paint = pause(self, self._repaint)
+        self.overlays, self._patching = Overlays(self, viewer), Runner(self)
+        self.view = View(self, viewer, self.overlays)
         self.notebook = Notebook(self, viewer, self.overlays)
-        self._patching, self._graphing = Runner(self), Runner(self)
-        for runner in (self._patching, self._graphing):
-            self.invalidated.connect(runner.abandon)
-            runner.failed.connect(_log)
-        viewer.scene.camera.events.zoom.connect(self._view_moved)
-        viewer.scene.camera.events.center.connect(self._view_moved)
-        viewer.mouse_drag_callbacks.append(_weakly(self._pressed))
+        self.overlays.added.connect(self._wire)
+        self._patching.failed.connect(log_failure)
+        self.invalidated.connect(self._patching.abandon)
+        self.invalidated.connect(self.view.graphing.abandon)
         viewer.layers.events.inserted.connect(self._layers_changed)
         viewer.layers.events.removed.connect(self._layers_changed)
         Labels(np.zeros((2, 2), np.uint8))  # The first imports for 0.2 s: now, not in mid-job.
@@ -110,7 +101,7 @@ class Workspace(QObject):
         """Whether the layers have yet to catch up."""
         return any(
             part.busy
-            for part in (self.overlays, self._patching, self._graphing, self.notebook.saving)
+            for part in (self.overlays, self._patching, self.view.graphing, self.notebook.saving)
         )
 
     def layer(self, role: str) -> Any:
@@ -174,7 +165,7 @@ class Workspace(QObject):
         if self.document is None or self._repaint():  # A stroke may have come just before it.
             return
         self._patching.abandon()
-        self._graphing.abandon()
+        self.view.graphing.abandon()
         # Someone who is painting goes on seeing what they paint.
         brush = self.layer(TISSUE) if self.overlays.shown == TISSUE else None
         painting = brush is not None and brush.mode != "pan_zoom"
@@ -186,63 +177,15 @@ class Workspace(QObject):
 
     def draw(self, overlays: dict[str, LayerData]) -> None:
         self.overlays.put(overlays)
-        self._view_moved()
+        self.view.redraw_soon()
 
     def replace_mask(self, mask: Mask) -> None:
         if layer := self.layer(TISSUE):
             layer.data = mask.astype(np.uint8)
             self._repaint()
 
-    def centre_on(self, x: float, y: float) -> None:
-        unit = self.require_document().info.mpp or 1
-        self.viewer.scene.camera.center = y * unit, x * unit
-
-    def go_to(self, part: int) -> None:
-        """Show a patch or a tile at the size that the model saw it."""
-        if result := self.result:
-            self.centre_on(*findings.centres(result)[part])
-            self.viewer.scene.camera.zoom = 1 / (result.grid.scale * (result.slide.mpp or 1))
-
-    def show_so_far(self, layer: LayerData | None) -> None:
-        """An unfinished result hides the other overlays, until None takes it away."""
-        if layer:
-            if self.overlays.shown != SO_FAR:
-                self._shown_before = self.overlays.shown
-                self.overlays.show_only(SO_FAR)
-            self.overlays.put({SO_FAR: layer})
-            return
-        self.overlays.drop(SO_FAR)
-        if self.overlays.shown == SO_FAR:
-            self.overlays.show_only(self._shown_before)
-
     def show_only(self, role: str) -> None:
         self.overlays.show_only(role)
-
-    def move_threshold(self, threshold: float) -> None:
-        """For the view and its export. A model always builds the graph that it was trained on."""
-        if self.document and (result := self.result) and result.graph:
-            self.document.result = replace(result, graph=replace(result.graph, threshold=threshold))
-            self._draw_graph(self.document.result)
-
-    def _view_moved(self, _: object = None) -> None:
-        self._settle_view.start(_PAUSE_MS)
-        self.view_moved.emit()
-
-    def _follow_view(self) -> None:
-        for layer, role in self.overlays:  # Outlines keep their width on the screen.
-            if isinstance(layer, Vectors) and (role == NEIGHBOURS or layers.is_users(role)):
-                layer.edge_width = _LINE_PIXELS / self.viewer.scene.camera.zoom / layer.scale[0]
-        edges = self.layer(EDGES)
-        if self.result and is_thinned(self.result) and edges is not None and edges.visible:
-            self._draw_graph(self.result)
-
-    def _draw_graph(self, result: Result) -> None:
-        view = in_view(self.viewer, result.slide)
-
-        def redraw(found: dict[str, LayerData]) -> None:
-            self.overlays.put({role: found[role] for role in found if self.layer(role)})
-
-        self._graphing.start(lambda _: graph_layers(result, view), redraw)
 
     def _wire(self, layer: Any, role: str) -> None:
         if role == TISSUE:
@@ -254,19 +197,6 @@ class Workspace(QObject):
                 self._painted(None)
         elif role != REGION and not role.startswith(layers.DRAWING):
             layer.editable = False
-        if role == EDGES:
-            layer.events.visible.connect(self._view_moved)
-
-    def _pressed(self, viewer: Any, event: Any) -> Iterator[None]:
-        """A press and a release in one place. A drag is the user panning."""
-        pressed, (y, x) = np.array(event.pos), event.position[-2:]
-        yield
-        while event.type == "mouse_move":
-            yield
-        tool = getattr(viewer.layers.selection.active, "mode", "pan_zoom") != "pan_zoom"
-        if self.document and not tool and np.abs(event.pos - pressed).max() <= _CLICK_SLOP:
-            unit = self.document.info.mpp or 1
-            self.clicked.emit(x / unit, y / unit)
 
     def _layers_changed(self, _: object) -> None:
         self._settle_layers.start(0)
@@ -367,18 +297,3 @@ class Workspace(QObject):
         if self._closed >= _CLOSED_AT_ONCE:
             self._closed = 0
             self._tidy.start(2 * _PAUSE_MS)
-
-
-def _weakly(method: Callable[..., Iterator[None]]) -> Callable[..., Iterator[None]]:
-    """So that the viewer does not keep a workspace whose widgets have all gone."""
-    reference = WeakMethod(method)
-
-    def callback(*arguments: Any) -> Iterator[None]:
-        if alive := reference():
-            yield from alive(*arguments)
-
-    return callback
-
-
-def _log(error: Exception) -> None:
-    logging.getLogger(__name__).error("A layer could not be drawn", exc_info=error)
