@@ -15,7 +15,7 @@ import napari_histograph as hg
 from napari_histograph.errors import ModelError, SettingsError, SlideError, StorageError
 from napari_histograph.features.encoder import make_encoder
 from napari_histograph.settings import Settings
-from napari_histograph.workflows import preview
+from napari_histograph.workflows import graph_family, preview
 from napari_histograph.workflows.export import export_all
 
 
@@ -132,6 +132,16 @@ def test_previews_grow_and_leave_the_call_as_it_is(request, family, tmp_path, mo
     assert counts[0] < counts[-1] <= len(found.tiling or found.grid)
     assert all("unfinished" in part.call.flags for part in seen)
     assert found.call == hg.classify(model, path, device="cpu").call
+
+
+def test_a_large_slide_gets_a_close_provisional_call_before_its_graph(model, slide, monkeypatch):
+    final, seen = hg.classify(model, slide), []
+    monkeypatch.setattr(graph_family, "_SLOW_GRAPH", 10)
+    assert hg.rescore(final, preview=seen.append).call == final.call
+    assert [(len(part.grid), part.call.flags) for part in seen] == [
+        (len(final.grid), ("unfinished",))
+    ]
+    assert seen[0].call.probabilities == pytest.approx(final.call.probabilities, abs=0.02)
 
 
 def test_with_local_weights_nothing_touches_the_network(cohort, slide, tmp_path):

@@ -41,7 +41,9 @@ def main():
         space, start = review.workspace, time.perf_counter()
         review.batch.choose(out / "results")
         wait_for(lambda: space.result)
-        print(f"list 500 and open the first: {time.perf_counter() - start:.2f} s")
+        print(
+            f"{len(space.result.grid):,} patches; list 500 and open the first: {time.perf_counter() - start:.2f} s"
+        )
 
         seconds, memory = [], []
         for _ in range(100):
@@ -56,15 +58,22 @@ def main():
         print("peak GB in each 20 switches:", np.reshape(memory, (5, 20)).max(axis=1).round(2))
 
         wait_for(lambda: not space.busy)
-        seconds = []
+        review.brushes.erase_button.click()
+        runs = []
         for column in (0.25, 0.3, 0.35):
             mask, before, start = space.layer("Tissue"), space.result.call, time.perf_counter()
-            mask.brush_size = 100
             mask.paint(np.array(mask.data.shape) * (0.45, column), 0)
-            wait_for(lambda before=before: space.result.call not in (None, before))
-            seconds.append(time.perf_counter() - start)
+
+            def called(before=before):
+                return space.result.call not in (None, before)
+
+            wait_for(lambda: review.jobs.provisional.text() or called())
+            first = time.perf_counter() - start
+            wait_for(called)
+            runs.append((first, time.perf_counter() - start))
             wait_for(lambda: not space.busy)
-        print(f"stroke to new call, {len(space.result.grid):,} patches: {median(seconds):.2f} s")
+        first, final = np.median(runs, axis=0)
+        print(f"stroke to provisional call {first:.2f} s, to the final one {final:.2f} s")
         viewer.close()
 
 

@@ -60,6 +60,7 @@ def test_results_are_drawn_as_they_arrive(window, model, slide, empty_cache, mon
     assert window.shown() == {SO_FAR}
     assert window.viewer.layers[SO_FAR].data[..., 3].any()
     assert window.result.call is None
+    assert "unfinished" in window.classify.jobs.provisional.text()
     if cancel:
         window.click(window.classify.jobs.cancel_button, wait=False)
     go_on.set()

@@ -12,6 +12,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QLabel, QMessageBox
 
 import napari_histograph as hg
+from napari_histograph._napari.placement import in_view
 from napari_histograph.features import network
 
 
@@ -93,6 +94,24 @@ def test_a_note_is_kept_when_its_slide_is_left_and_stays_with_it(window, results
     ]
     window.press(Qt.Key.Key_PageUp)
     assert (review.worklist.current(), review.note.text()) == (first, "ask for levels")
+
+
+def test_after_a_switch_every_layer_shows_the_new_slide_and_the_view_fits_it(window, results):
+    window.reviewing(results)
+    for name in ("biopsy", "p1_a", "biopsy"):
+        choose(window, name)
+        result, layers = window.result, window.viewer.layers
+        assert window.shown() == {"Evidence for tumour"}
+        assert np.array_equal(layers["Graph nodes"].data[:, ::-1], result.grid.centres)
+        assert len(layers["Graph edges"].data) == len(result.graph.edges())
+        assert np.array_equal(layers["Tissue"].data, result.tissue.mask)
+        middle = result.grid.centres[4, ::-1] / 2
+        found = layers["Evidence for tumour"].get_value(middle, world=True)
+        assert found == result.explanation.evidence[4, 1]
+        view = np.array(in_view(window.viewer, result.slide)[2:])
+        assert min(view / (result.slide.width, result.slide.height)) == pytest.approx(
+            1.05, abs=0.03
+        )
 
 
 def test_painting_updates_the_call_from_the_cache_and_is_there_on_return(

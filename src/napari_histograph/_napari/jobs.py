@@ -39,6 +39,8 @@ class JobBar(QWidget):
         column.addLayout(row)
         column.addWidget(self.message)
         column.addWidget(self.replace_button)
+        self.provisional = TextLabel()
+        column.addWidget(self.provisional)
         self.runner = Runner(self)
         self._replace: Callable[[], None] | None = None
         self._stage, self._stage_began = "", 0.0
@@ -107,6 +109,7 @@ class JobBar(QWidget):
         self.say(step.stage + time_left(time.monotonic() - self._stage_began, step.fraction))
 
     def _show_busy(self, busy: bool) -> None:
+        self.provisional.setText("")
         shown = busy and not self._quiet
         self.bar.setVisible(shown)
         self.cancel_button.setVisible(shown)

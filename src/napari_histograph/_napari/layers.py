@@ -93,6 +93,7 @@ def slide_layer(document: Document) -> LayerData:
         "multiscale": len(levels) > 1,
         "contrast_limits": (0, 255),  # Or napari would read pixels to find them.
         "interpolation2d": "linear",
+        "cache": False,  # The slide keeps its own tiles. napari would keep closed slides' too.
         "metadata": tag(document, SLIDE),
     }
     return levels if len(levels) > 1 else levels[0], style | placement(document.info), "image"

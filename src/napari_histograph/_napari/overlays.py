@@ -1,6 +1,6 @@
 """The layers over the open slide, changed one at a time so that the window never stands still."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -13,7 +13,7 @@ from napari_histograph._napari.layers import SLIDE, Document, tag_of
 from napari_histograph._napari.parts import pause
 from napari_histograph._napari.placement import LayerData
 from napari_histograph._napari.runner import sparing_old_objects
-from napari_histograph.exports.names import SO_FAR, TISSUE
+from napari_histograph.exports.names import REGION, SO_FAR, TISSUE
 
 _BREATH_MS = 15
 _KEPT = ("opacity", "name", "metadata", "units", "rgb", "visible", "vector_style")
@@ -31,6 +31,7 @@ class Overlays(QObject):
     def __init__(self, owner: QObject, viewer: Any) -> None:
         super().__init__(owner)
         self._stack = viewer.layers
+        self._outdated: set[str] = set()  # Layers that still hold the last slide's data.
         self._waiting: dict[str, LayerData] = {}
         self._next, self._held = pause(self, self._put_next), ExitStack()
         self.destroyed.connect(self._held.close)
@@ -53,6 +54,20 @@ class Overlays(QObject):
     def find(self, role: str) -> Any:
         tag = (self.document, role)
         return next((layer for layer in self._stack if tag_of(layer.metadata) == tag), None)
+
+    def hand_over(self, document: Document, roles: Container[str]) -> None:
+        """Hide the layers that the next slide can use, and make them its own.
+
+        Filling a layer again takes a fraction of the time that removing and adding one does. The
+        tissue is never handed over: its undo history would paint on the wrong slide.
+        """
+        if self.document and bool(self.document.info.mpp) == bool(document.info.mpp):
+            for layer, role in self:
+                if role in roles and role not in (TISSUE, REGION) and not layers.is_users(role):
+                    if layer.visible:
+                        layer.visible = False
+                    layer.metadata.update(layers.tag(document, role))
+                    self._outdated.add(role)
 
     def switch(self, document: Document | None) -> None:
         self.document, self._waiting = document, {}
@@ -82,9 +97,8 @@ class Overlays(QObject):
     def show_only(self, shown: str) -> None:
         self.shown = shown
         for layer, role in self:
-            if layer.visible != (visible := layers.is_shown(role, shown)) and not layers.is_users(
-                role
-            ):
+            visible = layers.is_shown(role, shown) and role not in self._outdated
+            if layer.visible != visible and not layers.is_users(role):
                 layer.visible = visible
         self.shown_changed.emit()
 
@@ -107,8 +121,11 @@ class Overlays(QObject):
             )
             if layer := self.find(role):
                 _update(layer, data, style)
+                if role in self._outdated and style["visible"]:
+                    layer.visible = True
             else:
                 self._add(Layer.create(data, style, kind), role)
+            self._outdated.discard(role)
             if self._waiting:
                 self._next.start(_BREATH_MS)
                 return

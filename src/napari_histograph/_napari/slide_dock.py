@@ -12,7 +12,7 @@ from napari_histograph._napari.parts import Dock, in_front
 from napari_histograph._napari.placement import LayerData
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.progress import Progress
-from napari_histograph.result import Result
+from napari_histograph.result import Call, Result
 from napari_histograph.settings import Runtime, resolve
 
 
@@ -20,7 +20,7 @@ class AnalysingDock(Dock):
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self.workspace, self.jobs = Workspace.of(viewer), JobBar()
-        self._so_far: deque[LayerData] = deque()
+        self._so_far: deque[tuple[Call | None, LayerData | None]] = deque()
         self.workspace.invalidated.connect(self.jobs.abandon)
         self.workspace.superseded.connect(self.jobs.abandon)
         self.workspace.changed.connect(self.refresh)
@@ -37,9 +37,12 @@ class AnalysingDock(Dock):
 
         def start() -> None:
             self._before_analysis()
-            latest: deque[LayerData] = deque(maxlen=1)
+            latest: deque[tuple[Call | None, LayerData | None]] = deque(maxlen=1)
             arguments = options | self.workspace.request()
-            arguments["preview"] = lambda result: latest.append(layers.so_far(result))
+            painting = self.workspace.painting  # A preview would cover what is being painted.
+            arguments["preview"] = lambda part: latest.append(
+                (part.call, None if painting else layers.so_far(part))
+            )
             if "device" in options:
                 self.workspace.runtime = {name: options[name] for name in ("device", "weights")}
 
@@ -81,7 +84,11 @@ class AnalysingDock(Dock):
 
     def _show_so_far(self) -> None:
         if self._so_far:
-            self.workspace.overlays.show_so_far(self._so_far.pop())
+            call, layer = self._so_far.pop()
+            if call:
+                self.jobs.provisional.setText(f"So far: {call.summary()}")
+            if not self.workspace.painting:
+                self.workspace.overlays.show_so_far(layer)
 
 
 class SlideDock(AnalysingDock):

@@ -20,6 +20,7 @@ from napari_histograph.exports.names import EDGES, NEIGHBOURS
 from napari_histograph.result import Result
 
 _PAUSE_MS, _CLICK_SLOP, _LINE_PIXELS = 200, 4, 2
+_FILL = 0.95
 
 
 class View(QObject):
@@ -50,6 +51,14 @@ class View(QObject):
 
     def centre_on(self, x: float, y: float) -> None:
         self._camera.center = y * self._unit, x * self._unit
+
+    def show_all(self) -> None:
+        """By the slide's own size: napari would also count layers that the last slide has left."""
+        if document := self._overlays.document:
+            height, width = document.info.height, document.info.width
+            self.centre_on(width / 2, height / 2)
+            fit = np.min(np.array(self._viewer.canvas.size) / (height, width))
+            self._camera.zoom = _FILL * fit / self._unit
 
     def go_to(self, part: int) -> None:
         """Show a patch or a tile at the size that the model saw it."""

@@ -104,6 +104,11 @@ class Workspace(QObject):
             for part in (self.overlays, self._patching, self.view.graphing, self.notebook.saving)
         )
 
+    @property
+    def painting(self) -> bool:
+        brush = self.layer(TISSUE) if self.overlays.shown == TISSUE else None
+        return brush is not None and brush.mode != "pan_zoom"
+
     def layer(self, role: str) -> Any:
         return self.overlays.find(role)
 
@@ -120,8 +125,10 @@ class Workspace(QObject):
     def enter(self, prepared: Prepared) -> None:
         """The slide and what says most about it show at once, and the hidden layers follow."""
         with sparing_old_objects():
-            self.close_slide()
-            self.viewer.add_layer(Layer.create(*prepared.slide))
+            self._leave()
+            self.overlays.hand_over(prepared.document, prepared.overlays)
+            self._close_all_but(prepared.document)
+            self.viewer.layers.insert(0, Layer.create(*prepared.slide))
             self._sync(prepared.overlays)
 
     def close_slide(self) -> None:
@@ -166,9 +173,7 @@ class Workspace(QObject):
             return
         self._patching.abandon()
         self.view.graphing.abandon()
-        # Someone who is painting goes on seeing what they paint.
-        brush = self.layer(TISSUE) if self.overlays.shown == TISSUE else None
-        painting = brush is not None and brush.mode != "pan_zoom"
+        painting = self.painting  # Someone who is goes on seeing what they paint.
         self.notebook.take(result)
         self.overlays.keep_only(*overlays)
         self.overlays.show_only(TISSUE if painting else layers.first_shown(result))
@@ -247,7 +252,7 @@ class Workspace(QObject):
         if newest:
             self.viewer.layers.selection.active = self.layer(SLIDE)
             show_scale_bar(self.viewer)
-            self.viewer.reset_view()
+            self.view.show_all()
             shown = self.overlays.shown
             self.draw(dict(sorted((overlays or {}).items(), key=lambda entry: entry[0] != shown)))
             self.notebook.recall()
@@ -277,11 +282,15 @@ class Workspace(QObject):
                 self.close_slide()
                 self.viewer.add_layer(ours)
 
-    def _close_all_but(self, kept: Document | None) -> None:
-        if self.document and self.document is not kept and self.layer(SLIDE):
+    def _leave(self) -> None:
+        """Take in whatever the user has just done to the open slide."""
+        if self.layer(SLIDE):
             self.notebook.gather()
             self.leaving.emit()
         self._follow()
+
+    def _close_all_but(self, kept: Document | None) -> None:
+        self._leave()
         owners = {layer: tag_of(layer.metadata)[0] for layer in self.viewer.layers}
         unwanted = [layer for layer, owner in owners.items() if owner not in (None, kept)]
         with sparing_old_objects():  # napari collects garbage for each layer that goes.

@@ -7,7 +7,7 @@ from napari_histograph.progress import Progress
 
 # Up to this many patches every pair is compared. Past it, a patch is compared with the patches of
 # the few cells nearest to it, so that time grows about linearly.
-EXACT_LIMIT = {"cpu": 12_000, "cuda": 200_000}
+EXACT_LIMIT = {"cpu": 6_000, "cuda": 200_000}
 _CELL_SIZE, _CELLS_SEARCHED = 400, 10
 _SAMPLED_PER_CENTRE = 64
 _BLOCK_PAIRS = 2**24

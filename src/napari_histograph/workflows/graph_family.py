@@ -24,6 +24,7 @@ from napari_histograph.workflows.family import Called, Verdict
 from napari_histograph.workflows.preview import Preview
 
 _EXAMPLES = 20_000
+_SLOW_GRAPH = 4000  # Patches.
 
 
 class GraphTrainer:
@@ -91,10 +92,11 @@ class GraphCaller:
         later: Progress,
         preview: Preview[Called],
     ) -> Called:
+        # The search for look-alikes is most of a call's cost, so a preview goes without it.
+        quick = self._recipe.model_copy(update={"graph": "spatial"})
+
         def so_far(features: PartialFeatures) -> Called:
             found = FeatureSet(features.values[features.done], self._encoder.provenance)
-            # The search for look-alikes is most of the cost, and can wait for the end.
-            quick = self._recipe.model_copy(update={"graph": "spatial"})
             part = replace(result.of_patches(features.done), features=found)
             return self._judge(part, quick, progress.silent())
 
@@ -102,6 +104,8 @@ class GraphCaller:
             preview.offer(lambda: so_far(features))
 
         described = with_features(slide, result, self._encoder, progress, arrived)
+        if len(result.grid) > _SLOW_GRAPH:
+            preview.offer(lambda: self._judge(described, quick, progress.silent()), now=True)
         return self._judge(described, self._recipe, later)
 
     def _judge(self, result: Result, settings: GraphSettings, progress: Progress) -> Called:

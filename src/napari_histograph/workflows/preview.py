@@ -17,8 +17,9 @@ class Preview(Generic[T]):
     def __init__(self, show: Callable[[T], None] | None = None) -> None:
         self._show, self._due = show, time.monotonic() + _LEAST_SECONDS
 
-    def offer(self, build: Callable[[], T]) -> None:
-        if self._show and (start := time.monotonic()) >= self._due:
+    def offer(self, build: Callable[[], T], now: bool = False) -> None:
+        start = time.monotonic()
+        if self._show and (now or start >= self._due):
             self._show(build())
             end = time.monotonic()
             self._due = end + max(_LEAST_SECONDS, _WORK_PER_PREVIEW * (end - start))
