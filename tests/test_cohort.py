@@ -118,6 +118,12 @@ def test_an_ambiguous_sheet_is_refused_with_its_cause(sheet, text, message):
         listed(sheet)
 
 
+def test_names_that_look_like_numbers_stay_text(tmp_path):
+    touch(tmp_path, "1e5.png", "100000.png", "7.png", "007.png")
+    (tmp_path / "s.csv").write_text("slide,label,patient\n1e5,01,1e5\n007,1,100000")
+    assert listed(tmp_path / "s.csv") == [("007.png", "1", "100000"), ("1e5.png", "01", "1e5")]
+
+
 def test_a_row_that_matches_two_files_is_refused(sheet):
     touch(sheet.parent, "b/007.png")
     sheet.write_text(SHEETS["plain"])

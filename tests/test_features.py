@@ -122,7 +122,13 @@ def test_a_repainted_slide_pays_only_for_its_new_patches(tmp_path, encoded, monk
 
 @pytest.mark.parametrize(
     "change",
-    [{"patch_size": 200}, {"encoding": "whole"}, {"precision": "bfloat16"}, {"slide_mpp": 0.4}],
+    [
+        {"patch_size": 200},
+        {"encoding": "whole"},
+        {"precision": "bfloat16"},
+        {"slide_mpp": 0.4},
+        {"stain": "reinhard"},
+    ],
 )
 def test_the_cache_never_answers_for_other_settings(tmp_path, change):
     path = write_photo(tmp_path / "a.png", PICTURE)

@@ -89,6 +89,8 @@ def test_one_picture_in_every_pixel_format_gets_the_same_patches_and_call(model,
     rgb, exif = image.convert("RGB"), Image.Exif()
     exif[274] = 6
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    # Applied, this one would swap red and blue.
+    profile = profile.replace(b"rXYZ", b"@@@@").replace(b"bXYZ", b"rXYZ").replace(b"@@@@", b"bXYZ")
     rgb.save(tmp_path / "rgb.png")
     rgb.save(tmp_path / "profile.png", icc_profile=profile)
     rgb.save(tmp_path / "lossless.webp", lossless=True)

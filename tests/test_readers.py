@@ -15,6 +15,7 @@ import napari_histograph as hg
 from napari_histograph.errors import SlideError
 from napari_histograph.imaging.pyramid import lazy_pyramid
 from napari_histograph.imaging.readers import open_slide
+from napari_histograph.imaging.squares import read_squares
 
 PICTURE = field(600)[:400]
 
@@ -104,6 +105,31 @@ def test_two_channels_are_shown_as_green_and_blue(tmp_path):
     found = everything(write_tiff(tmp_path / "a.ome.tif", pair, metadata={"axes": "CYX"}))
     assert not found[..., 0].any()
     assert np.array_equal(found[..., 1:], PICTURE[..., :2])
+
+
+@pytest.mark.parametrize("coded_as", ["rgb", "ycbcr"])
+def test_jpeg_tiles_have_openslides_colours_however_they_are_coded(tmp_path, coded_as):
+    coding = {"compressionargs": {"outcolorspace": coded_as}, "compression": "jpeg"}
+    path = write_tiff(tmp_path / "a.tif", PICTURE, tile=(128, 128), photometric="rgb", **coding)
+    assert tifffile.TiffFile(path).pages[0].photometric.name.lower() == coded_as
+    theirs = np.asarray(openslide.OpenSlide(path).read_region((0, 0), 0, (600, 400)))[..., :3]
+    assert difference(theirs, PICTURE) < 4
+    assert difference(everything(path), theirs) < 0.5
+
+
+def test_a_level_of_an_uneven_factor_does_not_drift_across_a_large_slide(tmp_path):
+    """Taken as 4, this level's factor of 4.0011 would put the mark 7 of its pixels astray."""
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        for side in (100_000, 24_993):
+            tile, count = np.full((1024, 1024, 3), 255, np.uint8), -(-side // 1024)
+            at = round(99_600 * side / 100_000) % 1024
+            tile[at : at + 2, at : at + 2] = 0
+            size = {"shape": (side, side, 3), "dtype": "u1", "tile": (1024, 1024), "metadata": None}
+            blank = np.zeros_like(tile)
+            tiff.write(iter([blank, *[None] * (count**2 - 2), tile]), compression="zlib", **size)
+    square = np.empty((1, 64, 64, 3), np.uint8)
+    read_squares(open_slide(tmp_path / "a.tif"), np.array([[24_880] * 2]), 64, 4, 255, square)
+    assert np.argwhere(square[0, ..., 0] < 128).min(axis=0) == pytest.approx([20, 20], abs=1)
 
 
 def test_aperio_jpeg_2000_in_ycbcr_has_openslides_colours(tmp_path):

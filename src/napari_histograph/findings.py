@@ -15,7 +15,7 @@ from napari_histograph.result import NOTHING_FOUND, Result
 EVIDENCE_SHARE = 0.25
 # How two models differ at one place.
 FIRST_FINDS, SECOND_FINDS, OTHER_CLASS = 1, 2, 3
-_MOST_REGIONS, _REGION_REACH = 20, 2.5
+_MOST_REGIONS, _MOST_PARTS, _REGION_REACH = 20, 5000, 2.5
 _COLLAPSED, _AREA_SIDE = 0.95, 1536
 
 
@@ -50,15 +50,15 @@ def strengths(result: Result) -> NDArray[Any]:
 
 def strongest(result: Result, label: str, count: int) -> NDArray[np.intp]:
     """The parts that speak most for a class, strongest first."""
-    return np.argsort(
-        -strengths(result)[:, result.require_call().classes.index(label)], stable=True
-    )[:count]
+    against = -strengths(result)[:, result.require_call().classes.index(label)]
+    top = np.sort(np.argpartition(against, min(count, len(against)) - 1)[:count])
+    return top[np.argsort(against[top], stable=True)]
 
 
 def strongest_regions(result: Result, label: str) -> list[int]:
     """The peak of each region that speaks for a class. There is always one, however weak."""
     strength = strengths(result)[:, result.require_call().classes.index(label)]
-    left = strongest(result, label, int((strength > 0).sum()) or 1)
+    left = strongest(result, label, min(int((strength > 0).sum()) or 1, _MOST_PARTS))
     places, reach = centres(result), _REGION_REACH * result.grid.size
     peaks: list[int] = []
     while len(left) and len(peaks) < _MOST_REGIONS:

@@ -41,9 +41,8 @@ def main():
         space, start = review.workspace, time.perf_counter()
         review.batch.choose(out / "results")
         wait_for(lambda: space.result)
-        print(
-            f"{len(space.result.grid):,} patches; list 500 and open the first: {time.perf_counter() - start:.2f} s"
-        )
+        print(f"list 500 and open the first: {time.perf_counter() - start:.2f} s")
+        print(f"patches on it: {len(space.result.grid):,}")
 
         seconds, memory = [], []
         for _ in range(100):

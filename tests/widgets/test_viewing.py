@@ -152,6 +152,15 @@ def test_a_call_that_arrives_after_its_slide_has_gone_is_dropped(
     assert [layer.name for layer in window.viewer.layers] == ["p0_a.tif"]
 
 
+def test_an_error_of_torchs_kind_in_a_job_is_shown(window, model, slide, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("the device fell over")
+
+    monkeypatch.setattr(graph_family, "explain", fail)
+    assert window.classified(slide, model) is None
+    assert "RuntimeError: the device fell over" in window.classify.jobs.message.text()
+
+
 def test_a_result_folder_opens_with_its_layers(window, model, slide, tmp_path):
     call = hg.predict(model, slide, tmp_path).calls["biopsy"]
     window.drop(tmp_path / "biopsy")

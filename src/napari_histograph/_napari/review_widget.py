@@ -38,7 +38,7 @@ class ReviewWidget(AnalysingDock):
         self.defer_button = button("Defer (D)", lambda: self._decide("deferred"))
         self.labels = QComboBox(editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert)
         self.labels.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.labels.setMinimumWidth(90)
+        self.labels.setMinimumWidth(115)
         self.override_button = button(
             "Override", lambda: self._decide("overridden", self.labels.currentText())
         )
@@ -104,6 +104,7 @@ class ReviewWidget(AnalysingDock):
             self.labels.clear()
             self.labels.addItems(call.classes)
             self.labels.setCurrentIndex(int(call.prediction == call.classes[0]))
+            self.labels.lineEdit().setCursorPosition(0)
             self.hint.setText(
                 "Keys: " + ", ".join(f"{n} {c}" for n, c in enumerate(call.classes[:9], 1))
             )

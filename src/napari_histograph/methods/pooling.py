@@ -115,10 +115,11 @@ class PoolingLesson:
 
 @torch.no_grad()
 def explain(
-    network: BagNetwork, bag: Bag, evidence_scale: Sequence[float]
+    network: BagNetwork, bag: Bag, evidence_scale: Sequence[float], progress: Progress
 ) -> tuple[NDArray[np.float64], Explanation]:
     """The slide's probabilities, and the reasons for them."""
     on_device = bag.to(network.mean.device)
+    progress.check()
     output = _run(network, on_device)
     assignments = [level.assignment for level in output.levels if level.assignment is not None]
     clusters = np.empty((len(bag.features), len(assignments)), np.int32)
@@ -128,6 +129,7 @@ def explain(
         members = assignment.argmax(dim=1).cpu()[members]
         clusters[:, level] = members.numpy() + 1
         for cluster in members.unique():
+            progress.check()
             inside = bag.features[members == cluster]
             distances = inside.sub_(inside.mean(dim=0)).norm(dim=1)
             remoteness[(members == cluster).numpy(), level] = distances.numpy()

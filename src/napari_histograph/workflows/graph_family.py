@@ -111,6 +111,8 @@ class GraphCaller:
     def _judge(self, result: Result, settings: GraphSettings, progress: Progress) -> Called:
         result = with_graph(result, settings, self._encoder.device, progress)
         progress.report("Classifying", 0)
-        chances, explanation = explain(self._network, Bag.of(result), self._facts.evidence_scale)
+        chances, explanation = explain(
+            self._network, Bag.of(result), self._facts.evidence_scale, progress
+        )
         verdict = Verdict(chances.tolist(), int(chances.argmax()))
         return replace(result, explanation=explanation), verdict
