@@ -1,4 +1,4 @@
-"""Every figure of docs/performance.md that concerns a whole slide, in one run of about 40 minutes."""
+"""Every figure of docs/performance.md that concerns a whole slide, in about 40 minutes."""
 
 import os
 import subprocess

@@ -8,12 +8,15 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from napari.layers import Labels, Points, Shapes
+from qtpy.compat import isalive
 from qtpy.QtCore import QObject
 from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import QApplication, QListView, QWidget
 
 from napari_histograph._napari.parts import in_front
 from napari_histograph._napari.workspace import Workspace
+
+_Binding = tuple[QShortcut, str, QWidget, Callable[[], object]]
 
 
 class Keys(QObject):
@@ -24,23 +27,25 @@ class Keys(QObject):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self._layers = workspace.viewer.layers
-        self._bound: dict[QShortcut, tuple[str, QWidget, Callable[[], object]]] = {}
+        self._bound: list[_Binding] = []
         self._layers.selection.events.active.connect(self._update)
         QApplication.instance().focusChanged.connect(self._update)
 
     def bind(self, dock: QWidget, actions: Mapping[str, Callable[[], object]]) -> None:
-        bound = self._bound
         for key, action in actions.items():
             shortcut = QShortcut(QKeySequence(key), dock)
             shortcut.setAutoRepeat(False)  # A key that is held must not decide slide after slide.
             # Where two widgets have a key, Qt offers it to each in turn as ambiguous.
             for signal in (shortcut.activated, shortcut.activatedAmbiguously):
                 signal.connect(partial(self._press, key))
-            bound[shortcut] = key, dock, action
-            shortcut.destroyed.connect(lambda _=None, gone=shortcut: bound.pop(gone, None))
+            self._bound.append((shortcut, key, dock, action))
+
+    def _living(self) -> list[_Binding]:
+        self._bound = [binding for binding in self._bound if isalive(binding[0])]
+        return self._bound
 
     def _press(self, pressed: str) -> None:
-        for key, dock, action in list(self._bound.values()):
+        for _, key, dock, action in self._living():
             if key == pressed and in_front(dock):
                 action()
                 return
@@ -48,7 +53,7 @@ class Keys(QObject):
     def _update(self, *_: object) -> None:
         active, focus = self._layers.selection.active, QApplication.focusWidget()
         tool = isinstance(active, Labels | Shapes | Points) and active.editable
-        for shortcut, (_key, dock, _action) in self._bound.items():
+        for shortcut, _key, dock, _action in self._living():
             shortcut.setEnabled(
                 not tool or (isinstance(focus, QListView) and dock.isAncestorOf(focus))
             )

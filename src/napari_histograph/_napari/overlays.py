@@ -10,7 +10,7 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_histograph._napari import layers
 from napari_histograph._napari.layers import SLIDE, Document, tag_of
-from napari_histograph._napari.parts import pause
+from napari_histograph._napari.parts import pause, when_destroyed
 from napari_histograph._napari.placement import LayerData
 from napari_histograph._napari.runner import sparing_old_objects
 from napari_histograph.exports.names import REGION, SO_FAR, TISSUE
@@ -34,7 +34,7 @@ class Overlays(QObject):
         self._outdated: set[str] = set()  # Layers that still hold the last slide's data.
         self._waiting: dict[str, LayerData] = {}
         self._next, self._held = pause(self, self._put_next), ExitStack()
-        self.destroyed.connect(self._held.close)
+        when_destroyed(self, self._held.close)
         self.document: Document | None = None
         self.shown = self._shown_before = ""
 

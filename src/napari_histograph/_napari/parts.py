@@ -59,6 +59,24 @@ def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButto
     return made
 
 
+_AWAITING_DESTRUCTION: set[Callable[..., None]] = set()
+
+
+def when_destroyed(owner: QObject, action: Callable[[], object]) -> None:
+    """`action` must not refer to `owner`.
+
+    A slot that only its owner holds can be emptied by the garbage collector before Qt calls it,
+    which crashes the process. So this one is held here.
+    """
+
+    def slot(*_: object) -> None:
+        _AWAITING_DESTRUCTION.discard(slot)
+        action()
+
+    _AWAITING_DESTRUCTION.add(slot)
+    owner.destroyed.connect(slot)
+
+
 def pause(owner: QObject, action: Callable[[], object]) -> QTimer:
     """A timer that acts once, when it has stopped being restarted."""
     timer = QTimer(owner)

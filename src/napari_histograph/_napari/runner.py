@@ -12,6 +12,7 @@ from typing import Any
 from qtpy.QtCore import QObject, QTimer, Signal
 from qtpy.QtWidgets import QApplication
 
+from napari_histograph._napari.parts import when_destroyed
 from napari_histograph.progress import Epoch, Progress, Step
 
 _POLL_MS = 40
@@ -68,8 +69,8 @@ class Runner(QObject):
         self._job: _Job | None = None
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._poll)
-        self._held = held = ExitStack()
-        self.destroyed.connect(lambda: held.close())
+        self._held = ExitStack()
+        when_destroyed(self, self._held.close)
         QApplication.instance().aboutToQuit.connect(self.cancel)
 
     @property

@@ -1,7 +1,6 @@
 """What each fusion rule said, and what the tile under the pointer said."""
 
 from html import escape
-from typing import Any
 
 from qtpy.QtGui import QCursor
 from qtpy.QtWidgets import QGridLayout, QToolTip, QWidget
@@ -30,9 +29,7 @@ class Tally(QWidget):
         layout.addWidget(self.basis, len(self.said), 0, 1, 2)
         layout.addWidget(self.hovered, len(self.said) + 1, 0, 1, 2)
         self.said["vote"].setStyleSheet("font-weight: bold")
-        callbacks, callback = workspace.viewer.mouse_move_callbacks, self._hover
-        callbacks.append(callback)
-        self.destroyed.connect(lambda: callback in callbacks and callbacks.remove(callback))
+        workspace.view.hovered.connect(self._hover)
 
     def refresh(self) -> None:
         result = self.workspace.result
@@ -51,11 +48,10 @@ class Tally(QWidget):
         )
         self.hovered.setText("Point at a tile to see its probabilities.")
 
-    def _hover(self, viewer: Any, event: Any) -> None:
+    def _hover(self, x: float, y: float) -> None:
         result = self.workspace.result
         if not (result and result.call and result.votes):
             return
-        y, x = (place / (result.slide.mpp or 1) for place in event.position[-2:])
         for level, ballot in reversed(list(enumerate(result.ballots))):
             layer = self.workspace.layer(votes_name(level))
             if layer and layer.visible and (tile := ballot.tiling.tile_at(x, y)) is not None:

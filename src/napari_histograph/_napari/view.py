@@ -24,9 +24,10 @@ _FILL = 0.95
 
 
 class View(QObject):
-    """`clicked` gives a level-0 position that the user clicked with no tool in hand."""
+    """`hovered` and `clicked` give level-0 positions. A click with a tool in hand is not one."""
 
     moved = Signal()
+    hovered = Signal(float, float)
     clicked = Signal(float, float)
 
     def __init__(self, owner: QObject, viewer: Any, overlays: Overlays) -> None:
@@ -38,6 +39,7 @@ class View(QObject):
         self._camera.events.center.connect(self._moved)
         overlays.added.connect(self._added)
         viewer.mouse_drag_callbacks.append(_weakly(self._pressed))
+        viewer.mouse_move_callbacks.append(_weakly(self._pointed))
 
     @property
     def _result(self) -> Result | None:
@@ -101,6 +103,10 @@ class View(QObject):
 
         self.graphing.start(lambda _: graph_layers(result, view), redraw)
 
+    def _pointed(self, _: Any, event: Any) -> None:
+        y, x = event.position[-2:]
+        self.hovered.emit(x / self._unit, y / self._unit)
+
     def _pressed(self, viewer: Any, event: Any) -> Iterator[None]:
         """A press and a release in one place. A drag is the user panning."""
         pressed, (y, x) = np.array(event.pos), event.position[-2:]
@@ -112,12 +118,7 @@ class View(QObject):
             self.clicked.emit(x / self._unit, y / self._unit)
 
 
-def _weakly(method: Callable[..., Iterator[None]]) -> Callable[..., Iterator[None]]:
+def _weakly(method: Callable[..., Any]) -> Callable[..., Any]:
     """So that the viewer does not keep a workspace whose widgets have all gone."""
     reference = WeakMethod(method)
-
-    def callback(*arguments: Any) -> Iterator[None]:
-        if alive := reference():
-            yield from alive(*arguments)
-
-    return callback
+    return lambda *arguments: (alive := reference()) and alive(*arguments)
