@@ -38,8 +38,9 @@ def run(folder, kill_at=None):
     os.environ["HISTOGRAPH_CACHE"] = str(folder / "cache")
     sys.addaudithook(hook)
     try:
-        if not (name == "train" and (folder / "out").exists()):  # A finished model is not redone.
-            assert not workflow(*arguments, folder / "out", **options).failures
+        # A model that was finished just before the kill is replaced by the same one.
+        again = {"overwrite": True} if name == "train" and (folder / "out").exists() else {}
+        assert not workflow(*arguments, folder / "out", **options, **again).failures
         (folder / "moments").write_text(str(next(passed)))
     except BaseException:
         traceback.print_exc()

@@ -57,6 +57,7 @@ def test_one_patch_has_no_edges_and_identical_patches_have_no_loops(kind):
 def test_the_search_for_large_slides_finds_most_true_neighbours(monkeypatch):
     rng = np.random.default_rng(0)
     points = torch.from_numpy(rng.normal(size=(10_000, 8)) @ rng.normal(size=(8, 64))).float()
+    monkeypatch.setitem(neighbours.EXACT_LIMIT, "cpu", 10_000)
     exact = neighbours.nearest(points, 8, Progress())
     monkeypatch.setitem(neighbours.EXACT_LIMIT, "cpu", 100)
     found = neighbours.nearest(points, 8, Progress())

@@ -18,7 +18,7 @@ from napari_histograph.files.atomic import scratch, sweep
 from napari_histograph.files.identity import digest
 
 FEATURES, CHECKPOINTS, EXAMPLES = "features", "checkpoints", "examples"
-_DEFAULT_GIGABYTES = 20
+_LOCKS, _DEFAULT_GIGABYTES = "locks", 20
 _OURS = re.compile(r"[0-9a-f]{32}(\.safetensors|\.pt)?")
 # Measuring the cache takes a while, so it is done when this share of the limit has been written.
 _SLACK = 0.02
@@ -44,7 +44,7 @@ def cache_folder() -> Path:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Keep this user's other runs off a file. The lock is in the cache, out of the user's way."""
-    lock = cache_folder() / "locks" / digest(str(path.resolve()))[:2]
+    lock = cache_folder() / _LOCKS / digest(str(path.resolve()))[:2]
     with scratch(lock.parent), FileLock(lock):
         yield
 
@@ -61,7 +61,14 @@ def cache(*, clear: bool = False) -> CacheUse:
     """How full the cache is. `clear` first deletes its features, checkpoints and examples."""
     for *_, path in _files(f"{EXAMPLES}/*") if clear else ():  # Small, so otherwise kept.
         path.unlink(missing_ok=True)
+    sweep_cache()
     return CacheUse(cache_folder(), _shrink(0 if clear else float("inf")), size_limit())
+
+
+def sweep_cache() -> None:
+    """Delete what killed runs left."""
+    for folder in ("", FEATURES, CHECKPOINTS, EXAMPLES, _LOCKS):
+        sweep(cache_folder() / folder)
 
 
 def note_written(size: int) -> None:
@@ -75,8 +82,6 @@ def note_written(size: int) -> None:
 
 def _shrink(limit: float) -> int:
     """Returns the size that is left."""
-    for folder in ("", FEATURES, CHECKPOINTS):
-        sweep(cache_folder() / folder)
     files = sorted(_files(f"{FEATURES}/*/*", f"{CHECKPOINTS}/*"))
     total = sum(size for _, size, _ in files)
     for _, size, path in files:

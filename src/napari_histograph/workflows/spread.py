@@ -26,6 +26,7 @@ from napari_histograph.imaging.slide import Slide
 from napari_histograph.progress import Progress
 from napari_histograph.result import Result
 from napari_histograph.settings import Runtime
+from napari_histograph.storage.cache import sweep_cache
 from napari_histograph.workflows.survey import Surveyor
 
 R_co = TypeVar("R_co", covariant=True)
@@ -63,6 +64,7 @@ def spread(
 ) -> list[SlideError]:
     """Give `keep` each slide's outcome as it comes, and return the slides that failed."""
     settings = batch.settings
+    sweep_cache()
     if not settings.scheduler and len(listed_devices(settings.device)) == 1:
         return _each(batch.make(settings), batch, keep, progress)
     workers = _cluster(batch, progress) if settings.scheduler else _processes(settings)

@@ -16,7 +16,7 @@ from napari_histograph.files.identity import digest
 from napari_histograph.metrics import Scores, score
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
-from napari_histograph.storage.cache import CHECKPOINTS, cache_folder
+from napari_histograph.storage.cache import CHECKPOINTS, cache_folder, sweep_cache
 from napari_histograph.storage.card import ModelCard
 from napari_histograph.storage.examples import save_examples
 from napari_histograph.storage.model import require_room, save_model
@@ -59,6 +59,7 @@ def train(
     """
     settings, folder, progress = resolve(Settings, **options), Path(out), progress or Progress()
     require_room(folder, overwrite)
+    sweep_cache()
     found = require_trainable(inspect(Path(cohort), slides, settings, progress))
     with scratch(cache_folder()) as spill:
         trainer = (
