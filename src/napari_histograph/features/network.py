@@ -95,14 +95,15 @@ class _Network:
     @torch.inference_mode()
     def __call__(self, batch: Tensor) -> Tensor:
         while True:
+            tried = min(self.most, len(batch))  # Another thread may lower `most` meanwhile.
             try:
-                return torch.cat([self._forward(part) for part in batch.split(self.most)])
+                return torch.cat([self._forward(part) for part in batch.split(tried)])
             except torch.OutOfMemoryError as error:
-                if min(self.most, len(batch)) == 1:
+                if tried == 1:
                     raise ModelError(
                         "The GPU has no memory left for even one patch. Free it, or use the CPU."
                     ) from error
-                self.most = min(self.most, len(batch)) // 2
+                self.most = min(self.most, tried // 2)
 
     def _forward(self, batch: Tensor) -> Tensor:
         pixels = self._to_gpu(batch, self.copies) if self.copies else batch.to(self.device)
@@ -113,7 +114,7 @@ class _Network:
         return self.model(rows.view(pixels.shape).permute(0, 3, 1, 2))[: len(batch)].float()
 
     def _to_gpu(self, batch: Tensor, copies: torch.cuda.Stream) -> Tensor:
-        length = min(len(batch) + -len(batch) % _CUDA_LENGTH_STEP, self.most)
+        length = max(min(len(batch) + -len(batch) % _CUDA_LENGTH_STEP, self.most), len(batch))
         compute = torch.cuda.current_stream(self.device)
         with torch.cuda.stream(copies):
             pixels = torch.zeros((length, *batch.shape[1:]), dtype=batch.dtype, device=self.device)
