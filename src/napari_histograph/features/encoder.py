@@ -1,4 +1,4 @@
-"""Which pretrained network turns squares of pixels into features, and on what device."""
+"""What turns squares of pixels into features, and on what device."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -7,19 +7,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from napari_histograph.errors import SettingsError
+from napari_histograph.features import texture
+from napari_histograph.features.catalogue import CONVOLUTIONAL as CONVOLUTIONAL
+from napari_histograph.features.catalogue import TEXTURE, Pretrained, look_up
 from napari_histograph.features.device import pick_device, pick_precision
-from napari_histograph.features.weights import find_weights
-from napari_histograph.files.identity import remembered_checksum
 from napari_histograph.result import Provenance
 from napari_histograph.settings import Extraction, Runtime, Stain
 
-CONVOLUTIONAL = {
-    "resnet18": "resnet18.tv_in1k",
-    "densenet121": "densenet121.tv_in1k",
-    "vgg16": "vgg16.tv_in1k",
-    "efficientnet_b0": "efficientnet_b0.ra_in1k",
-}
 # Quarters in a batch. On a CPU, each core has its own, and a stop waits for it.
 _QUARTER_PIXELS = 112**2
 _BATCH = {"cpu": 16, "mps": 128, "cuda": 512}
@@ -31,18 +25,29 @@ class Encoder:
     """Cheap to make: the network itself is loaded when first needed, so cached work never waits.
 
     Attributes:
+        network: None for the texture features, which are computed on the CPU whatever the device.
         quarters: a patch is the mean of its four quarters, which overlapping patches share.
-        input_size: the side that the network insists on, if it does.
     """
 
-    name: str
-    weights: Path
+    network: Pretrained | None
     weights_checksum: str
     quarters: bool
-    input_size: int | None
     device: torch.device
     dtype: torch.dtype
     stain: Stain
+
+    @property
+    def name(self) -> str:
+        return self.network.name if self.network else TEXTURE
+
+    @property
+    def weights(self) -> Path | None:
+        return self.network.weights if self.network else None
+
+    @property
+    def input_size(self) -> int | None:
+        """The side that the network insists on, if it does."""
+        return self.network.input_size if self.network else None
 
     @property
     def provenance(self) -> Provenance:
@@ -73,34 +78,10 @@ class Encoder:
 
 
 def make_encoder(extraction: Extraction, runtime: Runtime) -> Encoder:
-    device = pick_device(runtime.device)
-    name = CONVOLUTIONAL.get(extraction.encoder, extraction.encoder)
-    repository, input_size = (
-        (f"timm/{name}", None) if extraction.encoder in CONVOLUTIONAL else _look_up(name)
-    )
-    weights = find_weights(repository, runtime.weights)
-    quarters = extraction.encoding == "quarters" and input_size is None
+    device, quarters = pick_device(runtime.device), extraction.encoding == "quarters"
+    if extraction.encoder == TEXTURE:
+        return Encoder(None, texture.VERSION, quarters, device, torch.float32, extraction.stain)
+    network = look_up(extraction.encoder, runtime.weights)
     dtype = pick_precision(runtime.precision, device, extraction.encoder)
-    return Encoder(
-        name,
-        weights,
-        remembered_checksum(weights),
-        quarters,
-        input_size,
-        device,
-        dtype,
-        extraction.stain,
-    )
-
-
-def _look_up(name: str) -> tuple[str, int | None]:
-    import timm
-
-    if name not in timm.list_pretrained() + timm.list_models():
-        raise SettingsError(
-            f"There is no encoder called {name!r}. Use {', '.join(CONVOLUTIONAL)} or a timm name."
-        )
-    config = timm.get_pretrained_cfg(name)
-    if config is None or not config.hf_hub_id:
-        raise SettingsError(f"The encoder {name!r} has no pretrained weights.")
-    return config.hf_hub_id, config.input_size[-1] if config.fixed_input_size else None
+    quarters = quarters and network.input_size is None
+    return Encoder(network, network.checksum, quarters, device, dtype, extraction.stain)

@@ -1,7 +1,7 @@
 """An encoder's network, loaded and kept busy: on every core of a CPU, or ahead of a GPU."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import cache, lru_cache
@@ -11,12 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 
 from napari_histograph.errors import ModelError
 from napari_histograph.features.encoder import Encoder
+from napari_histograph.features.texture import texture_features
 from napari_histograph.threads import ahead, cores
 
 Features = NDArray[np.float32]
@@ -33,6 +32,9 @@ def encode(
     encoder: Encoder, read: Callable[[T], Tensor], items: Iterable[T]
 ) -> Generator[Features, None, None]:
     """The features of `read(item)`, a batch of (B, S, S, 3) bytes, for each item in turn."""
+    if encoder.network is None:
+        yield from ahead(lambda item: texture_features(read(item).numpy()), items, cores())
+        return
     with _LOADING:
         network = _load(encoder)
     if encoder.device.type != "cpu":
@@ -83,11 +85,12 @@ def _arrived(features: Tensor, copied: torch.cuda.Event) -> Features:
 class _Network:
     """Bytes in, float32 features out, on the encoder's device."""
 
-    def __init__(self, model: Any, encoder: Encoder) -> None:
+    def __init__(
+        self, model: Any, mean: Sequence[float], deviation: Sequence[float], encoder: Encoder
+    ) -> None:
         self.model, self.device, self.dtype = model, encoder.device, encoder.dtype
         self.mean, self.deviation = (
-            255 * torch.tensor(model.pretrained_cfg[key], device=self.device)
-            for key in ("mean", "std")
+            255 * torch.tensor(values, device=self.device) for values in (mean, deviation)
         )
         self.copies = torch.cuda.Stream(self.device) if self.device.type == "cuda" else None
         self.most = 2**31
@@ -126,17 +129,11 @@ class _Network:
 
 @lru_cache(maxsize=1)
 def _load(encoder: Encoder) -> _Network:
-    import timm  # Seconds to import, which work on cached features never needs.
-
+    # timm takes seconds to import, which work on cached features never needs.
+    from napari_histograph.features.building import build
     from napari_histograph.features.tuning import tune
 
-    model = timm.create_model(encoder.name).eval()
-    try:
-        # timm's own loader would pass over missing keys, and leave those weights random.
-        model.load_state_dict(load_file(encoder.weights), strict=True)
-    except (RuntimeError, SafetensorError) as error:
-        raise ModelError(
-            f"{encoder.weights}: is damaged, or does not hold the weights of {encoder.name}."
-        ) from error
-    model.reset_classifier(0)
-    return _Network(tune(model, encoder.device, encoder.dtype), encoder)
+    assert encoder.network is not None
+    built = build(encoder.network)
+    model = tune(built.model, encoder.device, encoder.dtype)
+    return _Network(model, built.mean, built.deviation, encoder)

@@ -1,28 +1,78 @@
-"""An encoder's pretrained weights: from a local file, or from the model hub."""
+"""An encoder's files: from a local folder, or from the model hub. None of them is run as code."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import (
+    EntryNotFoundError,
+    GatedRepoError,
+    LocalEntryNotFoundError,
+    RepositoryNotFoundError,
+)
+from safetensors.torch import load_file
+from torch import Tensor
 
 from napari_histograph.errors import ModelError
 
-_FILE = "model.safetensors"
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_SUFFIXES = (".safetensors", ".bin", ".pth", ".pt")
 
 
 def find_weights(repository: str, local: Path | None) -> Path:
-    """The network is asked only for what is not on disk. There is no falling back to random."""
-    if local is not None:
-        if not local.is_file() or local.suffix != ".safetensors":
-            raise ModelError(f"{local}: the encoder's weights must be a .safetensors file.")
-        return local
-    if isinstance(cached := try_to_load_from_cache(repository, _FILE), str):
-        return Path(cached)
-    try:
-        return Path(str(hf_hub_download(repository, _FILE)))
-    except Exception as error:  # The hub's client, its HTTP library and the disk each have theirs.
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise ModelError(
-            f"The download of the encoder's weights failed ({cause}). Check the connection, or "
-            f"fetch {_FILE} from huggingface.co/{repository} on another machine and choose it "
-            '("Encoder weights", or --weights).'
-        ) from error
+    """There is no falling back to random weights."""
+    if local is None:
+        return _fetch(repository, _WEIGHTS, "weights")
+    if not local.is_file() or local.suffix not in _SUFFIXES:
+        raise ModelError(f"{local}: the encoder's weights must be a .safetensors or .bin file.")
+    return local
+
+
+def find_config(repository: str, name: str, weights: Path | None) -> Path:
+    """One that lies beside the user's own copy of the weights is taken first."""
+    if weights and (beside := weights.parent / name).is_file():
+        return beside
+    return _fetch(repository, [name], name)
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    """A pickle may hold tensors and nothing else."""
+    if path.suffix == ".safetensors":
+        return load_file(path)
+    return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _fetch(repository: str, names: Sequence[str], what: str) -> Path:
+    """The first of `names` that there is. The network is asked only if none is on disk."""
+    page = f"huggingface.co/{repository}"
+    for name in names:
+        if isinstance(cached := try_to_load_from_cache(repository, name), str):
+            return Path(cached)
+    for name in names:
+        try:
+            return Path(str(hf_hub_download(repository, name)))
+        except GatedRepoError as error:
+            raise ModelError(
+                f"{repository}: its authors must grant access. Ask for it at {page}, then sign in "
+                "on this machine (hf auth login), or set HF_TOKEN."
+            ) from error
+        except RepositoryNotFoundError as error:
+            raise ModelError(
+                f"{page}: does not exist, or is private. Check the encoder's name, or sign in on "
+                "this machine (hf auth login)."
+            ) from error
+        except Exception as error:  # The hub's client, its HTTP library and the disk have theirs.
+            unreached = isinstance(error, LocalEntryNotFoundError)
+            if isinstance(error, EntryNotFoundError) and not unreached:
+                continue
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
+            raise ModelError(
+                f"The download of the encoder's {what} failed ({cause}). Check the name and the "
+                f"connection, or copy the weights and any .json files from {page} into one folder, "
+                'and choose the weights ("Encoder weights", or --weights).'
+            ) from error
+    raise ModelError(
+        f"{page}: has no {' or '.join(names)}. Choose an image model in the format of timm or of "
+        "transformers."
+    )
