@@ -4,7 +4,7 @@ from pathlib import Path
 
 from napari_histograph.cohort.cohort import Case, Cohort
 from napari_histograph.errors import CohortError, SlideError
-from napari_histograph.files.discovery import READABLE, slides_under
+from napari_histograph.files.discovery import NO_SLIDES, slides_under
 
 
 def read_folder(folder: Path) -> Cohort:
@@ -16,9 +16,7 @@ def read_folder(folder: Path) -> Cohort:
         else:
             left_out.append(SlideError(slide, "is in no class subfolder, so it has no label."))
     if not cases:
-        found = (
-            "has no class subfolders" if left_out else f"holds no slides ({', '.join(READABLE)})"
-        )
+        found = "has no class subfolders" if left_out else NO_SLIDES
         raise CohortError(
             f"{folder}: {found}. Put the slides of each class in a subfolder named after it, "
             "or give a label sheet."

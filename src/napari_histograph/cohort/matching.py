@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from napari_histograph.cohort.cohort import Case, Cohort, spelling_key
 from napari_histograph.cohort.sheet import read_rows
 from napari_histograph.errors import CohortError, SlideError
-from napari_histograph.files.discovery import fold, own_path, slides_under, stem
+from napari_histograph.files.discovery import fold, is_feature_file, own_path, slides_under, stem
 
 
 class _Index:
@@ -28,7 +28,8 @@ class _Index:
         # A bare name beside the sheet is no more meant than the same name in a subfolder.
         if (len(path.parts) > 1 or not found) and os.path.isfile(self.folder / path):  # noqa: PTH113
             return [own_path(self.folder / path)]
-        return found
+        # A sheet that was written for the slides serves for their feature files too.
+        return found or sorted(filter(is_feature_file, self.tails.get(fold(stem(str(path))), ())))
 
 
 def _facts(case: Case) -> tuple[object, ...]:

@@ -1,6 +1,7 @@
 """Patch features in the layout that CLAM and TRIDENT read."""
 
 import io
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,11 +11,11 @@ import h5py
 
 from napari_histograph.errors import StorageError
 from napari_histograph.files.atomic import whole_file
+from napari_histograph.files.discovery import is_feature_file
+from napari_histograph.imaging.feature_layouts import MAGNIFICATION_TIMES_MPP
 from napari_histograph.result import Result
 
 _FORMAT_VERSION = 1
-# TRIDENT's convention for naming a pixel size: 0.5 µm is 20x.
-_MAGNIFICATION_TIMES_MPP = 10
 
 
 class _Unfailing(io.FileIO):
@@ -48,11 +49,17 @@ def write_features(result: Result, path: Path, key: str = "") -> None:
     """`key` lets a later run see that the file is already what it would write."""
     if result.features is None:
         raise StorageError(f"{result.slide.path.name} has no features yet. Extract them first.")
+    if is_feature_file(result.slide.path):  # Its own attributes say more than the result does.
+        with whole_file(path) as temporary:
+            shutil.copyfile(result.slide.path, temporary)
+        return
     grid, mpp = result.grid, result.slide.mpp
     with _new_file(path) as file:
         file.attrs.update(format_version=_FORMAT_VERSION, key=key)
         features = file.create_dataset("features", data=result.features.values)
         features.attrs.update(result.features.provenance.model_dump())
+        # Level-0 positions are rounded, and would not give the same grid and graph back.
+        file.create_dataset("origins", data=grid.origins).attrs["scale"] = grid.scale
         coords = file.create_dataset("coords", data=grid.coords)
         coords.attrs.update(
             patch_size=grid.patch_size,
@@ -65,8 +72,8 @@ def write_features(result: Result, path: Path, key: str = "") -> None:
             coords.attrs.update(
                 level0_mpp=mpp,
                 mpp=mpp * grid.scale,
-                level0_magnification=_MAGNIFICATION_TIMES_MPP / mpp,
-                target_magnification=_MAGNIFICATION_TIMES_MPP / (mpp * grid.scale),
+                level0_magnification=MAGNIFICATION_TIMES_MPP / mpp,
+                target_magnification=MAGNIFICATION_TIMES_MPP / (mpp * grid.scale),
             )
 
 

@@ -115,7 +115,8 @@ def _from_transformers(network: Pretrained, weights: dict[str, Tensor]) -> Built
     config = transformers.AutoConfig.for_model(**_without_kernels(described))
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    model, report = transformers.MODEL_MAPPING[type(config)].from_pretrained(
+    kind: Any = transformers.MODEL_MAPPING[type(config)]
+    model, report = kind.from_pretrained(
         None,
         config=config,
         state_dict=weights,

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from napari_histograph.errors import SettingsError
@@ -17,8 +18,10 @@ READABLE = (
 )
 # Found like any slide, so that each is refused by name and none drops out of a cohort unseen.
 UNSUPPORTED = (".vsi", ".czi", ".isyntax", ".vms", ".svslide", ".nd2", ".lif", ".jp2", ".heic")
+FEATURE_FILES = (".h5", ".hdf5")
+NO_SLIDES = f"holds no slides ({', '.join(READABLE)}) and no feature files (.h5)"
 _EXTENSION = re.compile(
-    rf"(\.ome)?({'|'.join(map(re.escape, READABLE + UNSUPPORTED))})$", re.IGNORECASE
+    rf"(\.ome)?({'|'.join(map(re.escape, READABLE + UNSUPPORTED + FEATURE_FILES))})$", re.IGNORECASE
 )
 
 
@@ -44,6 +47,10 @@ def is_hidden(name: str) -> bool:
 
 def is_zarr(path: Path) -> bool:
     return path.suffix.lower() == ".zarr" and path.is_dir()
+
+
+def is_feature_file(path: Path) -> bool:
+    return path.suffix.lower() in FEATURE_FILES
 
 
 def is_slide_folder(path: Path) -> bool:
@@ -96,13 +103,34 @@ def _slides_in(parent: Path, folders: list[str], names: list[str]) -> list[Path]
     dicom = set(filter(is_dicom, paths))
     others = [path for path in paths if path not in dicom and _EXTENSION.search(path.name)]
     series = group_series(dicom)
-    if len(series) == 1 and len(dicom) > 1 and not (others or folders):
+    if len(series) == 1 and len(dicom) > 1 and not folders and all(map(is_feature_file, others)):
         return [parent]
     return sorted([*others, *(files[0] for files in series)])
 
 
-def slides_under(folder: Path) -> Iterator[Path]:
-    """Every slide in or below a folder, in a fixed order. A linked folder is entered once."""
+def slides_under(folder: Path) -> list[Path]:
+    """Every slide in or below a folder, in a fixed order; if it has none, every feature file."""
+    found = list(_walk(folder))
+    slides = [path for path in found if not is_feature_file(path)]
+    if slides and not _are_stamp_thumbnails(slides):
+        return slides
+    return list(filter(is_feature_file, found))
+
+
+def _are_stamp_thumbnails(pictures: list[Path]) -> bool:
+    """STAMP leaves a JPEG of the tiles that it rejected beside each of its files."""
+    if any(path.suffix != ".jpg" for path in pictures):
+        return False
+    for beside in filter(Path.is_file, (path.with_suffix(".h5") for path in pictures)):
+        import h5py
+
+        with suppress(OSError), h5py.File(beside, "r") as file:
+            return "feats" in file
+    return False
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """Slides and feature files. A linked folder is entered once."""
 
     def refuse(error: OSError) -> None:
         raise SettingsError(f"{error.filename}: cannot be listed ({error.strerror}).") from error
@@ -127,9 +155,9 @@ def find_slides(sources: str | Path | Iterable[str | Path]) -> list[Path]:
     """The given files, and the slides below the given folders, each once."""
     found: dict[Path, None] = {}
     for source in map(Path, [sources] if isinstance(sources, str | Path) else sources):
-        paths = list(slides_under(source)) if source.is_dir() else [own_path(source.absolute())]
+        paths = slides_under(source) if source.is_dir() else [own_path(source.absolute())]
         if not paths:
-            raise SettingsError(f"{source}: holds no slides ({', '.join(READABLE)}).")
+            raise SettingsError(f"{source}: {NO_SLIDES}.")
         found |= dict.fromkeys(Path(os.path.normpath(path.absolute())) for path in paths)
     if not found:
         raise SettingsError("No slides were given.")

@@ -63,13 +63,17 @@ def lay_grid(slide: SlideInfo, mask: Mask, settings: Extraction) -> Grid:
     empty = Grid(
         origins=np.empty((0, 2), np.int64),
         patch_size=settings.patch_size,
-        stride=max(round(settings.patch_size * (1 - settings.overlap)), 1),
+        stride=stride_of(settings),
         min_tissue=settings.min_tissue,
         scale=scale_of(slide, settings.mpp),
         width=slide.width,
         height=slide.height,
     )
     return refill(empty, slide, mask)
+
+
+def stride_of(settings: Extraction) -> int:
+    return max(round(settings.patch_size * (1 - settings.overlap)), 1)
 
 
 def refill(grid: Grid, slide: SlideInfo, mask: Mask) -> Grid:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from napari_histograph.cohort.confounds import size_names
+from napari_histograph.imaging.feature_file import FeatureFile
+from napari_histograph.imaging.slide import Slide
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
 from napari_histograph.workflows.inspection import PATIENTS_UNKNOWN, Inspection, inspect
@@ -52,7 +54,9 @@ def check(
     progress = progress or Progress()
     found = inspect(Path(cohort), slides, resolve(Settings, **options), progress)
     if not any(found.obstacles()):
-        found = found.visit(lambda *_: None, "Finding tissue", progress)
+        found = found.visit(
+            _read_features, "Reading features" if found.making else "Finding tissue", progress
+        )
     usable = found.cohort
     return Check(
         slides=len(usable.cases),
@@ -64,7 +68,15 @@ def check(
     )
 
 
+def _read_features(slide: Slide, *_: object) -> None:
+    if isinstance(slide, FeatureFile):
+        slide.features(slide.grid)
+
+
 def _scale_note(found: Inspection) -> Iterator[str]:
+    if making := found.making:
+        yield f"These are feature files: {making.summary()}. Settings of extraction do not apply."
+        return
     headers = [found.headers[case.slide] for case in found.cohort.cases]
     sizes = Counter(size_names(sorted(header.mpp for header in headers if header.mpp)))
     if not sizes:

@@ -12,17 +12,20 @@ import torch
 
 from napari_histograph.errors import SlideError
 from napari_histograph.exports.hdf5 import saved_key, write_features
+from napari_histograph.features.device import pick_device
 from napari_histograph.features.encoder import Encoder, make_encoder
 from napari_histograph.features.pipeline import encode_patches
 from napari_histograph.files.atomic import require_writable
 from napari_histograph.files.discovery import find_slides, unique_names
+from napari_histograph.imaging.feature_file import FeatureFile
+from napari_histograph.imaging.feature_layouts import Making
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide
 from napari_histograph.imaging.tissue import Tissue
 from napari_histograph.methods.graph import build_graph
 from napari_histograph.methods.pooling import network_device
 from napari_histograph.progress import Progress
-from napari_histograph.result import FeatureSet, PartialFeatures, Result
+from napari_histograph.result import FeatureSet, PartialFeatures, Provenance, Result
 from napari_histograph.settings import ExtractSettings, GraphSettings, Settings, resolve
 from napari_histograph.storage.feature_cache import Entry, features_key
 from napari_histograph.workflows.preview import Preview
@@ -97,13 +100,17 @@ def patch_graph(
     settings, progress = resolve(Settings, **options), progress or Progress()
     with open_slide(slide, settings.slide_mpp) as opened:
         result = require_patches(Surveyor(settings, any_scale=True).survey(opened, tissue))
-        encoder, paced = make_encoder(settings, settings), Preview(preview)
+        paced = Preview(preview)
 
         def arrived(features: PartialFeatures) -> None:
             paced.offer(lambda: result.of_patches(features.done))
 
-        described = with_features(opened, result, encoder, progress, arrived)
-    return with_graph(described, settings, encoder.device, progress)
+        if isinstance(opened, FeatureFile):
+            described = with_saved_features(opened, result)
+        else:
+            encoder = make_encoder(settings, settings)
+            described = with_features(opened, result, encoder, progress, arrived)
+    return with_graph(described, settings, pick_device(settings.device), progress)
 
 
 def with_features(
@@ -114,6 +121,8 @@ def with_features(
     arrived: Callable[[PartialFeatures], None] = lambda _: None,
 ) -> Result:
     """From the cache, which also keeps what is done if the work is stopped or fails."""
+    if isinstance(slide, FeatureFile):
+        raise SlideError(slide.path, "holds features already. Give the slide itself.")
     entry = Entry(result, encoder.provenance)
     if not entry.features.done.all():
         try:
@@ -126,6 +135,15 @@ def with_features(
         finally:
             entry.save()
     return replace(result, features=FeatureSet(entry.features.values, encoder.provenance))
+
+
+def with_saved_features(file: FeatureFile, result: Result) -> Result:
+    saved = FeatureSet(file.features(result.grid), provenance_of(file.making))
+    return replace(result, features=saved)
+
+
+def provenance_of(making: Making) -> Provenance:
+    return Provenance.model_validate(making.model_dump() | {"encoder": making.name})
 
 
 def with_graph(

@@ -1,6 +1,6 @@
 """A cohort's labels and headers, and what they say against training on it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,13 +11,16 @@ from napari_histograph.cohort.confounds import coinciding, size_names
 from napari_histograph.cohort.reading import read_cohort
 from napari_histograph.cohort.split import linked_groups
 from napari_histograph.errors import CohortError, SlideError
+from napari_histograph.imaging.feature_file import FeatureFile
+from napari_histograph.imaging.feature_layouts import Making
 from napari_histograph.imaging.likeness import Look, copies
+from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.scale import default_mpp
 from napari_histograph.imaging.slide import Slide, SlideInfo
 from napari_histograph.progress import Progress
 from napari_histograph.result import Result
 from napari_histograph.settings import Settings
-from napari_histograph.workflows.survey import Surveyor, info
+from napari_histograph.workflows.survey import Surveyor, needs_pixels
 
 PATIENTS_UNKNOWN = (
     "Patients are not known, so slides are split one by one. If a patient has several, "
@@ -27,12 +30,23 @@ PATIENTS_UNKNOWN = (
 
 @dataclass(frozen=True)
 class Inspection:
-    """A cohort's readable slides with their headers; `cohort.left_out` has the others."""
+    """A cohort's readable slides with their headers; `cohort.left_out` has the others.
+
+    Attributes:
+        makings: for each that is a feature file, how its features were made.
+    """
 
     cohort: Cohort
     headers: Mapping[Path, SlideInfo]
     settings: Settings
     looks: Mapping[Path, Look] = field(default_factory=dict)
+    makings: Mapping[Path, Making] = field(default_factory=dict)
+
+    @property
+    def making(self) -> Making | None:
+        """That of most of the feature files; None for a cohort of slides."""
+        counts = Counter(self.makings.get(case.slide) for case in self.cohort.cases)
+        return max(filter(None, counts), key=counts.__getitem__, default=None)
 
     def without(self, failures: list[SlideError]) -> "Inspection":
         failed = {failure.path for failure in failures}
@@ -47,7 +61,8 @@ class Inspection:
         looks = {}
 
         def look(slide: Slide, result: Result, part: Progress) -> None:
-            looks[result.slide.path] = Look.of(slide, result.tissue.mask)
+            if not self.makings:
+                looks[result.slide.path] = Look.of(slide, result.tissue.mask)
             work(slide, result, part)
 
         sizes = {case.slide: self.headers[case.slide].mpp for case in self.cohort.cases}
@@ -73,6 +88,9 @@ class Inspection:
             found = f"only one class, {next(iter(cohort.classes))}" if cohort.cases else "no slide"
             cause = f" Left out, for example: {cohort.left_out[-1]}" if cohort.left_out else ""
             yield f"{cohort.source}: has {found} to train on; two classes are needed.{cause}"
+        if making := self.making:
+            yield from self._feature_obstacles(making)
+            return
         headers = [self.headers[case.slide] for case in cohort.cases]
         unknown = [h.path for h in headers if not h.mpp and (self.settings.mpp or h.scanned)]
         if unknown:
@@ -80,6 +98,18 @@ class Inspection:
                 f"{len(unknown)} of {len(headers)} slides lack a pixel size: {unknown[0]}, for "
                 'one. Give it in µm ("Pixel size if missing", --slide-mpp, or a column mpp).'
             )
+
+    def _feature_obstacles(self, usual: Making) -> Iterator[str]:
+        if self.settings.votes:
+            yield f"{self.cohort.source}: {needs_pixels(self.settings.method)}"
+        for case in self.cohort.cases:
+            if case.slide not in self.makings:
+                yield f"{case.slide}: is a slide among feature files. Give only one or the other."
+            elif differences := self.makings[case.slide].differences(usual):
+                yield (
+                    f"{case.slide}: its features were not made as the others were: {differences}. "
+                    "Extract all of them in one way, or leave it out."
+                )
 
     def weaknesses(self) -> Iterator[str]:
         """What training survives, but the user should put right."""
@@ -120,15 +150,19 @@ def inspect(
 ) -> Inspection:
     """Read the labels and every header, and settle the pixel size to work at."""
     cohort = read_cohort(source, Path(slides) if slides else None, settings)
-    headers, failures = {}, []
+    headers, makings, failures = {}, {}, []
     for number, case in enumerate(cohort.cases):
         progress.report("Reading headers", number / len(cohort.cases))
         try:
-            headers[case.slide] = info(case.slide, slide_mpp=case.mpp or settings.slide_mpp)
+            with open_slide(case.slide, case.mpp or settings.slide_mpp) as slide:
+                headers[case.slide] = slide.info()
+                if isinstance(slide, FeatureFile):
+                    makings[case.slide] = slide.making
         except SlideError as failure:
             failures.append(SlideError(case.slide, failure.cause))
     mpp = settings.mpp or default_mpp([header.mpp for header in headers.values()])
-    return Inspection(cohort, headers, settings.model_copy(update={"mpp": mpp})).without(failures)
+    settings = settings.model_copy(update={"mpp": mpp})
+    return Inspection(cohort, headers, settings, makings=makings).without(failures)
 
 
 def require_trainable(inspection: Inspection) -> Inspection:

@@ -4,17 +4,22 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from napari_histograph.errors import SettingsError, SlideError
+from napari_histograph.files.discovery import is_feature_file
+from napari_histograph.imaging.feature_layouts import IMPORTED
 from napari_histograph.imaging.grid import lay_grid, refill
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide, SlideInfo
 from napari_histograph.imaging.tissue import Mask, Tissue, find_tissue
 from napari_histograph.progress import Progress
 from napari_histograph.result import Region, Result
-from napari_histograph.settings import DEFAULT_MPP, Extraction, Runtime, Settings, resolve
+from napari_histograph.settings import DEFAULT_MPP, Extraction, Recipe, Runtime, Settings, resolve
 from napari_histograph.threads import ahead, cores
+
+if TYPE_CHECKING:
+    from napari_histograph.imaging.feature_file import FeatureFile
 
 
 def info(slide: str | Path, *, slide_mpp: float | None = None) -> SlideInfo:
@@ -55,10 +60,27 @@ class Surveyor:
 
     def survey(self, slide: Slide, tissue: Tissue | None = None) -> Result:
         extraction, header = self.extraction, slide.info()
+        if is_feature_file(slide.path):
+            return self._as_saved(cast("FeatureFile", slide), header, tissue)
+        if extraction.encoder.startswith(IMPORTED):
+            raise SlideError(
+                slide.path,
+                f"is a slide, but the model learnt from feature files: {extraction.encoder}. "
+                "Extract its features with the same tool and settings, and give that .h5 file.",
+            )
         if self.any_scale and slide.mpp and not extraction.mpp:
             extraction = extraction.model_copy(update={"mpp": DEFAULT_MPP})
         tissue = tissue or find_tissue(slide, extraction.background)
         return Result(header, tissue, lay_grid(header, tissue.mask, extraction))
+
+    def _as_saved(self, file: "FeatureFile", header: SlideInfo, tissue: Tissue | None) -> Result:
+        """A feature file's own patches. Repainting can take some away, but can add none."""
+        if isinstance(self.extraction, Recipe) and self.extraction.votes:
+            raise SlideError(file.path, needs_pixels(self.extraction.method))
+        result = Result(header, tissue or Tissue(file.mask), file.grid)
+        if not result.tissue.repainted:
+            return result
+        return result.of_patches(result.tissue_raster.under(file.grid.centres))
 
     def each(
         self,
@@ -102,6 +124,13 @@ class Surveyor:
                         failures.append(failure.bare())
         progress.report(stage, 1)
         return failures
+
+
+def needs_pixels(method: str) -> str:
+    return (
+        f"holds features, but {method} looks at pixels. Give the slides, or use a method that "
+        "pools features, such as diffpool."
+    )
 
 
 def within(result: Result, region: Region | None) -> Result:

@@ -1,0 +1,127 @@
+"""A file of patch features, standing in for the slide that they were taken from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from napari_histograph.errors import SlideError
+from napari_histograph.files.identity import digest
+from napari_histograph.imaging.feature_layouts import read_layout
+from napari_histograph.imaging.grid import MAX_PATCHES, Grid, position_keys
+from napari_histograph.imaging.patch_map import paint
+from napari_histograph.imaging.slide import GLASS, Level, Pixels, Slide, SlideInfo
+from napari_histograph.imaging.tissue import Mask
+
+_AGAIN = "Extract its features again, or leave it out."
+_MASK_SIDE, _TISSUE_GREY = 2048, 200
+_MAX_LATTICE, _MAX_STEPS_IN_A_PATCH = 10**7, 32
+_SAMPLED_ROWS = 64
+# The share of its length by which one patch, encoded twice in half precision, may differ.
+_ROUNDING = 0.02
+
+
+class FeatureFile(Slide):
+    """It has no pixels, so its picture is grey where its patches lie.
+
+    Attributes:
+        grid: row by row and each position once, whatever the order in the file.
+    """
+
+    def __init__(self, path: Path, slide_mpp: float | None = None) -> None:
+        self.path = path
+        with self._opened() as (file, features):
+            layout = read_layout(file, features, slide_mpp)
+            self._keys, self._rows, self._places = np.unique(
+                position_keys(layout.grid.origins), return_index=True, return_inverse=True
+            )
+            self.making = layout.making
+            self.grid = grid = replace(layout.grid, origins=layout.grid.origins[self._rows])
+            lattice = grid.width * grid.height / (grid.stride * grid.scale) ** 2
+            if (
+                lattice > _MAX_LATTICE
+                or not 0 < grid.patch_size / grid.stride <= _MAX_STEPS_IN_A_PATCH
+            ):
+                raise ValueError("its coords and patch size do not make a grid")
+            sampled = self._rows[:: len(self._rows) // _SAMPLED_ROWS + 1]
+            self._sample = np.stack([features[row] for row in sampled.tolist()])
+        levels = [Level(grid.width, grid.height)]
+        while max((last := levels[-1]).width, last.height) > _MASK_SIDE:
+            levels.append(Level(-(-last.width // 2), -(-last.height // 2)))
+        super().__init__(path, levels, layout.mpp, False, layout.source)
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Any, Any]]:
+        """The file and its features, of the right shape."""
+        try:
+            with h5py.File(self.path, "r") as file:
+                features = file.get("features", file.get("feats"))
+                self._require_table(features, file.get("coords"))
+                yield file, features
+        except (SlideError, PermissionError):
+            raise
+        except Exception as error:  # Another tool's attributes can be of any type.
+            cause = str(error)
+            if isinstance(error, ValidationError):
+                cause = "; ".join(f"{e['loc'][0]} is {e['input']!r}" for e in error.errors())
+            raise SlideError(
+                self.path, f"cannot be read as a feature file ({cause}). {_AGAIN}"
+            ) from error
+
+    def _require_table(self, features: Any, coords: Any) -> None:
+        if features is None:
+            cause = "has no dataset called features or feats. Give the files of the encoder's step."
+        elif not features.size:
+            cause = f"has no patches. {_AGAIN}"
+        elif features.ndim != 2 or coords is None:
+            cause = "does not give a row of features and coords for each patch. Give files that do."
+        elif coords.shape != (len(features), 2):
+            cause = f"has {len(features)} rows of features, but coords of {coords.shape}. {_AGAIN}"
+        elif len(features) > MAX_PATCHES:
+            cause = f"has over {MAX_PATCHES:,} patches. Extract them with less overlap."
+        else:
+            return
+        raise SlideError(self.path, cause)
+
+    def features(self, grid: Grid) -> NDArray[np.float32]:
+        """(N, D) for some or all of the file's own patches."""
+        with self._opened() as (_, features), np.errstate(over="ignore"):
+            values = features[:].astype(np.float32, copy=False)
+        if faulty := np.count_nonzero(~np.isfinite(values).all(axis=1)):
+            raise SlideError(
+                self.path,
+                f"has NaN or infinite features in {faulty} of {len(values)} patches. {_AGAIN}",
+            )
+        firsts = self._rows[self._places]
+        again = np.flatnonzero(firsts != np.arange(len(values)))
+        apart = np.linalg.norm(values[again] - values[firsts[again]], axis=1)
+        if (apart > _ROUNDING * np.linalg.norm(values[again], axis=1)).any():
+            raise SlideError(self.path, f"has different features at the same coords. {_AGAIN}")
+        return values[self._rows[np.searchsorted(self._keys, position_keys(grid.origins))]]
+
+    def info(self) -> SlideInfo:
+        """The fingerprint follows the features into another order, precision or tool's layout."""
+        with np.errstate(over="ignore"):
+            fingerprint = digest(len(self.grid), self._sample.astype(np.float16).tobytes())
+        return super().info().model_copy(update={"fingerprint": fingerprint})
+
+    @cached_property
+    def mask(self) -> Mask:
+        covered, last = paint(self.grid, np.ones(len(self.grid), bool)), self.levels[-1]
+        return covered.stretched((last.height, last.width))
+
+    def _fill(self, level: int, x: int, y: int, out: Pixels) -> None:
+        size, (rows, columns) = self.levels[level], self.mask.shape
+        down = (y + np.arange(out.shape[0])) * rows // size.height
+        across = (x + np.arange(out.shape[1])) * columns // size.width
+        out[:] = np.where(self.mask[np.ix_(down, across)], _TISSUE_GREY, GLASS)[..., None]
+
+    def close(self) -> None:
+        """The file is open only while it is read."""
