@@ -7,6 +7,7 @@ import pytest
 from drawings import field, write_cohort, write_photo, write_tiff
 
 import napari_histograph as hg
+from napari_histograph.cohort.matching import read_sheet
 from napari_histograph.errors import CohortError, SlideError
 from napari_histograph.imaging.tissue import Tissue
 
@@ -137,6 +138,17 @@ def test_a_sheet_finds_feature_files_by_their_slides_names(tmp_path):
     found = hg.check(tmp_path / "s.csv", slides=tmp_path / "features")
     assert found.classes == {"a": 2, "b": 2}
     assert ["s.77: was not found" in problem for problem in found.problems] == [True]
+
+
+def test_a_sheet_of_paths_finds_the_files_that_extract_wrote_into_one_folder(tmp_path):
+    rows = {"a/1.png": "a", "b/1.png": "b", "b/2.png": "b"}
+    for seed, name in enumerate(rows):
+        write_photo(tmp_path / name, field(224, seed=seed))
+    sheet = tmp_path / "s.csv"
+    sheet.write_text("slide,label\n" + "".join(f"{name},{rows[name]}\n" for name in rows))
+    hg.extract(tmp_path, tmp_path / "out", encoder="texture")
+    cases = read_sheet(sheet, tmp_path / "out").cases
+    assert {c.slide.name: c.label for c in cases} == {"a_1.h5": "a", "b_1.h5": "b", "2.h5": "b"}
 
 
 def test_a_folder_with_slides_and_feature_files_means_the_slides(tmp_path):

@@ -16,7 +16,9 @@ class _Index:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.tails: dict[str, set[Path]] = defaultdict(set)
-        for slide in slides_under(folder):
+        slides = slides_under(folder)
+        self.flat = len({slide.parent for slide in slides}) == 1
+        for slide in slides:
             *parents, name = slide.relative_to(folder).parts or (slide.name,)
             for form in (name, slide.stem, stem(name)):
                 for start in range(len(parents) + 1):
@@ -28,8 +30,17 @@ class _Index:
         # A bare name beside the sheet is no more meant than the same name in a subfolder.
         if (len(path.parts) > 1 or not found) and os.path.isfile(self.folder / path):  # noqa: PTH113
             return [own_path(self.folder / path)]
-        # A sheet that was written for the slides serves for their feature files too.
-        return found or sorted(filter(is_feature_file, self.tails.get(fold(stem(str(path))), ())))
+        return found or self._features_of(path)
+
+    def _features_of(self, slide: PurePosixPath) -> list[Path]:
+        """A sheet that was written for the slides serves for their feature files too."""
+        name = stem(slide.name)
+        # Tools write every file into one folder. Where names clash, `extract` adds the slide's.
+        flat = [f"{slide.parent.name}_{name}", name] if self.flat else []
+        for form in (stem(str(slide)), *flat):
+            if found := sorted(filter(is_feature_file, self.tails.get(fold(form), ()))):
+                return found
+        return []
 
 
 def _facts(case: Case) -> tuple[object, ...]:
