@@ -5,22 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_histograph.errors import ModelError, SettingsError
-from napari_histograph.features.encoder import make_encoder
+from napari_histograph.errors import SettingsError
 from napari_histograph.imaging.grid import Grid
 from napari_histograph.imaging.slide import Slide, SlideInfo
 from napari_histograph.methods.bags import Bag, BagStore
 from napari_histograph.methods.pooling import PoolingLesson, explain, make_network, network_device
 from napari_histograph.progress import Progress
 from napari_histograph.result import FeatureSet, PartialFeatures, Result
-from napari_histograph.settings import GraphSettings, Runtime, Settings
+from napari_histograph.settings import GraphSettings, Runtime
 from napari_histograph.storage.card import GraphFacts, ModelCard
 from napari_histograph.storage.examples import Examples
-from napari_histograph.storage.feature_cache import features_key
 from napari_histograph.storage.model import load_weights
 from napari_histograph.training.lesson import Split
-from napari_histograph.workflows.extract import with_features, with_graph
+from napari_histograph.workflows.describer import Describer
+from napari_histograph.workflows.extract import with_graph
 from napari_histograph.workflows.family import Called, Verdict
+from napari_histograph.workflows.inspection import Inspection
 from napari_histograph.workflows.preview import Preview
 
 _EXAMPLES = 20_000
@@ -30,17 +30,18 @@ _SLOW_GRAPH = 4000  # Patches.
 class GraphTrainer:
     stage = "Extracting features"
 
-    def __init__(self, settings: Settings, scratch: Path) -> None:
+    def __init__(self, found: Inspection, scratch: Path) -> None:
+        settings = found.settings
         if settings.start_from:
             raise SettingsError(f"{settings.method} cannot start from an earlier model.")
-        self._encoder = make_encoder(settings, settings)
+        self._encoder = Describer.for_cohort(found)
         self._bags = BagStore(scratch, network_device(self._encoder.device))
         self._grids: list[tuple[SlideInfo, Grid]] = []
-        self.recipe = settings.recipe(encoding=self._encoder.provenance.encoding)
+        self.recipe = self._encoder.recipe
         self.inputs: object = self._encoder.provenance.model_dump()
 
     def add(self, slide: Slide, result: Result, progress: Progress) -> None:
-        result = with_features(slide, result, self._encoder, progress)
+        result = self._encoder.describe(slide, result, progress)
         result = with_graph(result, self.recipe, self._encoder.device, progress.silent())
         self._bags.append(Bag.of(result))
         self._grids.append((result.slide, result.grid))
@@ -73,16 +74,11 @@ class GraphCaller:
         self._recipe, self._facts = card.settings, facts
         network = make_network(card.settings, facts.feature_count, len(card.classes))
         load_weights(network, folder, card)
-        self._encoder = make_encoder(card.settings, runtime)
-        if self._encoder.weights_checksum != facts.features.weights_checksum:
-            raise ModelError(
-                f"{folder}: was trained with other encoder weights than {self._encoder.weights}. "
-                'Choose the file that it was trained with ("Encoder weights", or --weights).'
-            )
+        self._encoder = Describer.for_model(card.settings, facts, runtime)
         self._network = network.to(network_device(self._encoder.device)).eval()
 
     def key(self, result: Result) -> str:
-        return features_key(result, self._encoder.provenance)
+        return self._encoder.key(result)
 
     def call(
         self,
@@ -103,7 +99,7 @@ class GraphCaller:
         def arrived(features: PartialFeatures) -> None:
             preview.offer(lambda: so_far(features))
 
-        described = with_features(slide, result, self._encoder, progress, arrived)
+        described = self._encoder.describe(slide, result, progress, arrived)
         if len(result.grid) > _SLOW_GRAPH:
             preview.offer(lambda: self._judge(described, quick, progress.silent()), now=True)
         return self._judge(described, self._recipe, later)

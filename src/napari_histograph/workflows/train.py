@@ -62,9 +62,7 @@ def train(
     sweep_cache()
     found = require_trainable(inspect(Path(cohort), slides, settings, progress))
     with scratch(cache_folder()) as spill:
-        trainer = (
-            TileTrainer(found, spill) if settings.votes else GraphTrainer(found.settings, spill)
-        )
+        trainer = TileTrainer(found, spill) if settings.votes else GraphTrainer(found, spill)
         found = require_trainable(found.visit(trainer.add, trainer.stage, progress))
         split = _split(found)
         contents = [
