@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from napari_histograph.workflows.correct import restrict as restrict
     from napari_histograph.workflows.demo import demo as demo
     from napari_histograph.workflows.estimate import estimate as estimate
+    from napari_histograph.workflows.evaluate import evaluate as evaluate
     from napari_histograph.workflows.export import export as export
     from napari_histograph.workflows.extract import extract as extract
     from napari_histograph.workflows.extract import patch_graph as patch_graph
@@ -40,6 +41,7 @@ _HOMES = {
     "decide": "workflows.review",
     "demo": "workflows.demo",
     "estimate": "workflows.estimate",
+    "evaluate": "workflows.evaluate",
     "export": "workflows.export",
     "extract": "workflows.extract",
     "find_patches": "workflows.survey",

@@ -67,3 +67,11 @@ def deciding_tiles(
         stable=True
     )
     return np.isin(fields, ranked[: few(len(ranked), top_fields)])
+
+
+def fuse_slide(
+    probabilities: Chances, fields: Indices, normal: int | None, top_fields: int
+) -> tuple[Fusion, NDArray[np.bool_]]:
+    """A slide's call, and the tiles that decided it."""
+    deciding = deciding_tiles(probabilities, fields, normal, top_fields)
+    return fuse(probabilities[deciding]), deciding

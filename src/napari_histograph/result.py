@@ -20,6 +20,7 @@ from napari_histograph.review import Review
 
 NOTHING_FOUND = ("normal", "benign", "negative")
 CLOSE_CALL, RULES_DISAGREE = "close call", "rules disagree"
+UNFAMILIAR = "unlike the training slides"
 # x, y, width and height.
 Region = tuple[float, float, float, float]
 
@@ -109,7 +110,7 @@ class Call(BaseModel, frozen=True):
 
     @property
     def doubtful(self) -> bool:
-        return CLOSE_CALL in self.flags or RULES_DISAGREE in self.flags
+        return bool({CLOSE_CALL, RULES_DISAGREE, UNFAMILIAR} & set(self.flags))
 
     @property
     def by_class(self) -> dict[str, float]:

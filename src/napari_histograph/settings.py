@@ -16,7 +16,7 @@ PixelSize = Annotated[float, Field(ge=MIN_MPP, le=MAX_MPP)]
 Background = Literal["auto", "bright", "dark"]
 Stain = Literal["none", "macenko", "reinhard"]
 GraphKind = Literal["feature", "spatial", "both"]
-GraphMethod = Literal["diffpool", "attention"]
+GraphMethod = Literal["diffpool", "attention", "mean", "max", "rmdl", "gcn-mean", "gcn-max"]
 TileMethod = Literal[
     "hcgcn", "densenet121", "shufflenetv2", "alexnet", "mobilenetv2", "mobilenetv3"
 ]
@@ -71,6 +71,7 @@ class GraphSettings(_Validated):
     edge_quantile: float = Field(0.1, gt=0, le=1)
     edge_distance: float | None = Field(None, gt=0)
     max_neighbours: int = Field(8, ge=1, le=256)
+    shuffle_edges: bool = False
 
 
 class NetworkSettings(_Validated):
@@ -81,6 +82,8 @@ class NetworkSettings(_Validated):
     depth: int = Field(2, ge=1, le=4)
     clusters: int = Field(8, ge=2, le=16)
     width: int = Field(128, ge=8, le=1024)
+    root_features: bool = True
+    linear_start: bool = True
     link_loss: float = Field(0.0, ge=0)
     entropy_loss: float = Field(0.0, ge=0)
 
@@ -96,7 +99,6 @@ class TileSettings(_Validated):
     )
     block: Block = "full"
     pretrained: bool = False
-    normal_class: str | None = None
     top_fields: int = Field(2, ge=1)
     fields_per_slide: int = Field(512, ge=1)
     batch_size: int = Field(32, ge=4, le=4096)
@@ -112,7 +114,11 @@ class TrainingSettings(_Validated):
     learning_rate: float = Field(1e-3, gt=0)
     weight_decay: float = Field(1e-4, ge=0)
     feature_shift: float = Field(1.0, ge=0)
+    slides_per_step: int = Field(16, ge=1, le=256)
+    balance_patients: bool = True
     averaging: bool = True
+    ensemble: bool = True
+    normal_class: str | None = None
     validation_share: float = Field(0.2, ge=0, le=0.5)
     seed: int = Field(0, ge=0, lt=2**32)
 
@@ -147,10 +153,29 @@ class Recipe(
 
 
 class Settings(Recipe, Runtime):
-    """Everything that a config file may hold."""
+    """What `train` takes."""
 
     def recipe(self, **changes: Any) -> Recipe:
         return Recipe(**self.model_dump(include=set(Recipe.model_fields)) | changes)
+
+
+class Design(_Validated):
+    """How an evaluation divides the cohort, and what it compares."""
+
+    folds: int = Field(5, ge=2, le=100)
+    repeats: int = Field(1, ge=1, le=100)
+    split: Literal["7:2:1", "8:1:1"] | None = None
+    compare: dict[str, dict[str, Any]] = {}
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+
+    @property
+    def shares(self) -> tuple[int, ...] | None:
+        """For training, validation and the test."""
+        return tuple(map(int, self.split.split(":"))) if self.split else None
+
+
+class EvaluateSettings(Settings, Design):
+    """Everything that a config file may hold."""
 
 
 class ExtractSettings(Extraction, Runtime):
@@ -167,6 +192,10 @@ _PAPER = {
     "patience": 100,
     "learning_rate": 1e-4,
     "feature_shift": 0.0,
+    "root_features": False,
+    "slides_per_step": 1,
+    "balance_patients": False,
+    "ensemble": False,
     "averaging": False,
 }
 PRESETS: dict[str, dict[str, Any]] = {
@@ -211,7 +240,7 @@ def _read_config(path: Path) -> dict[str, Any]:
         saved = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise SettingsError(f"{path}: cannot be read as UTF-8 TOML ({error}).") from error
-    _validate(Settings, saved, f"{path}: ")
+    _validate(EvaluateSettings, saved, f"{path}: ")
     return saved | {
         name: path.parent / saved[name] for name in {"weights", "start_from"} & set(saved)
     }

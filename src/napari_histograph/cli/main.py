@@ -20,6 +20,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+_NOT_PASSED_ON = ("json", "gui", "more")
 
 
 def main() -> None:
@@ -38,7 +39,7 @@ def main() -> None:
 def _run(workflow: str, arguments: dict[str, Any]) -> Any:
     """A command's parameters are named as its workflow's, and are passed on as they are."""
     with progress_bars() as progress:
-        given = {name: value for name, value in arguments.items() if name not in ("json", "gui")}
+        given = {name: value for name, value in arguments.items() if name not in _NOT_PASSED_ON}
         return getattr(api, workflow)(progress=progress, **given)
 
 
@@ -174,6 +175,55 @@ def train(
     facts |= {"model": done.folder, "validation": done.validation, "warnings": done.warnings}
     lines = [*done.card.summary(), *done.warnings, f"Saved in {done.folder}"]
     conclude(json, facts, lines, done.failures)
+
+
+@app.command()
+def evaluate(
+    cohort: o.Cohort,
+    out: Annotated[Path, typer.Option(help="The folder for the report and its tables.")],
+    more: Annotated[list[str] | None, typer.Argument(hidden=True)] = None,
+    model: Annotated[Path | None, typer.Option(help="Test this model instead of training.")] = None,
+    folds: o.Folds = None,
+    repeats: o.Repeats = None,
+    split: o.SplitName = None,
+    slides: o.SlidesFolder = None,
+    patients: o.Patients = None,
+    patient_pattern: o.PatientPattern = None,
+    method: o.Methods = None,
+    preset: o.PresetName = None,
+    epochs: o.Epochs = None,
+    seed: o.Seed = None,
+    level: o.Level = None,
+    tile_size: o.TileSize = None,
+    normal_class: o.NormalClass = None,
+    pretrained: o.Pretrained = None,
+    start_from: o.StartFrom = None,
+    encoder: o.Encoder = None,
+    patch_size: o.PatchSize = None,
+    overlap: o.Overlap = None,
+    mpp: o.Mpp = None,
+    stain: o.StainName = None,
+    slide_mpp: o.SlideMpp = None,
+    device: o.Device = None,
+    precision: o.Precision = None,
+    weights: o.Weights = None,
+    config: o.Config = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
+) -> None:
+    """Score methods on patients that they never saw, and write a report. A stopped run resumes."""
+    if more and not method:
+        raise SettingsError(f"{more[0]}: give one cohort, and methods after --method.")
+    method = [*(method or ()), *(more or ())]  # So that `--method diffpool attention` works.
+    done = _run("evaluate", locals())
+    from napari_histograph.metrics.scores import METRICS
+
+    methods = {
+        name: {key: each.scores[key].value if key in each.scores else None for key in METRICS}
+        for name, each in done.methods.items()
+    }
+    facts = {"methods": methods, "caveats": done.caveats, "report": done.report}
+    conclude(json, facts, [*done.summary(), f"Report: {done.report}"], done.failures)
 
 
 @app.command()

@@ -7,16 +7,16 @@ import typer
 
 from napari_histograph.settings import (
     DEFAULT_MPP,
+    EvaluateSettings,
     MethodName,
     PatientSource,
     Preset,
-    Settings,
     Stain,
 )
 
 
 def _setting(name: str, text: str, panel: str, choices: Any = None) -> Any:
-    default = Settings.model_fields[name].default
+    default = EvaluateSettings.model_fields[name].default
     listed = f" One of {', '.join(get_args(choices))}." if choices else ""
     shown = "" if default is None else f" Default: {default}."
     return typer.Option(help=text + listed + shown, rich_help_panel=panel)
@@ -45,7 +45,7 @@ Precision = Annotated[
     str | None, _setting("precision", "float32, float16, bfloat16 or auto.", "Machine")
 ]
 Weights = Annotated[
-    Path | None, _setting("weights", "The encoder's .safetensors file, for use offline.", "Machine")
+    Path | None, _setting("weights", "A file of the encoder's weights, for use offline.", "Machine")
 ]
 
 Mpp = Annotated[
@@ -66,7 +66,12 @@ StainName = Annotated[
 ]
 Encoder = Annotated[
     str | None,
-    _setting("encoder", "resnet18, densenet121, vgg16, efficientnet_b0 or a timm name.", "Patches"),
+    _setting(
+        "encoder",
+        "resnet18, densenet121, vgg16, efficientnet_b0, texture, a timm name, "
+        "or owner/name on the model hub.",
+        "Patches",
+    ),
 ]
 
 Patients = Annotated[
@@ -77,6 +82,18 @@ PatientPattern = Annotated[
     _setting("patient_pattern", "A regular expression for the patient in a file name.", "Patients"),
 ]
 Method = Annotated[str | None, _setting("method", "The classifier.", "Training", MethodName)]
+Methods = Annotated[
+    list[str] | None,
+    _setting("method", "Give it again, or use commas, to compare several.", "Training", MethodName),
+]
+Folds = Annotated[int | None, _setting("folds", "Of whole patients.", "Evaluation")]
+Repeats = Annotated[int | None, _setting("repeats", "Runs, each divided anew.", "Evaluation")]
+SplitName = Annotated[
+    str | None,
+    _setting(
+        "split", "Instead of folds, training:validation:test as 7:2:1 or 8:1:1.", "Evaluation"
+    ),
+]
 PresetName = Annotated[str | None, _setting("preset", "A set of settings.", "Training", Preset)]
 Epochs = Annotated[
     int | None, _setting("epochs", "At most this many; 20 where tiles vote.", "Training")
@@ -88,7 +105,9 @@ TileSize = Annotated[
 NormalClass = Annotated[
     str | None,
     _setting(
-        "normal_class", "The class for nothing found, if not normal, benign or negative.", "Tiles"
+        "normal_class",
+        "The class for nothing found, if not normal, benign or negative.",
+        "Training",
     ),
 ]
 Pretrained = Annotated[

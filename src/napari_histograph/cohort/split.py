@@ -1,4 +1,4 @@
-"""Hold out validation slides by patient."""
+"""Divide slides by patient: into folds, or into a part to hold out and the rest."""
 
 from collections.abc import Hashable, Iterable, Sequence
 
@@ -22,6 +22,43 @@ def linked_groups(
     return [groups[index] for index in range(len(keys[0]))]
 
 
+def _tally(
+    labels: Sequence[int], groups: Sequence[Hashable]
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Each slide's group, numbered from 0, and (groups, classes) counts of the classes present."""
+    numbers: dict[Hashable, int] = {}
+    members = np.array([numbers.setdefault(group, len(numbers)) for group in groups])
+    counts = np.zeros((len(numbers), max(labels) + 1), int)
+    np.add.at(counts, (members, np.array(labels)), 1)
+    return members, counts[:, counts.any(axis=0)]
+
+
+def deal_folds(
+    labels: Sequence[int], groups: Sequence[Hashable], count: int, seed: int
+) -> list[NDArray[np.bool_]]:
+    """Which slides each fold holds out: whole groups, with each class spread as evenly as can be.
+
+    Every fold leaves every class a group to train on. A group that would break this, such as a
+    class's only patient, is in no fold. There are fewer folds if there are too few groups, and none
+    if fewer than two classes could be held out. scikit-learn's `StratifiedGroupKFold` does not
+    keep a class for training, and deals groups of unequal size alike whatever the seed.
+    """
+    members, counts = _tally(labels, groups)
+    totals, held = counts.sum(axis=0), np.zeros((count, counts.shape[1]), int)
+    fold_of = np.full(len(counts), -1)
+    # Large groups tend to go first, so that the small ones can even the folds out.
+    sizes = (counts / totals).sum(axis=1) * np.random.default_rng(seed).random(len(counts))
+    for group in np.argsort(-sizes):
+        allowed = np.flatnonzero((held + counts[group] < totals).all(axis=1))
+        if len(allowed):
+            crowding = held[allowed] @ (counts[group] / totals**2)
+            fold_of[group] = allowed[np.lexsort((held[allowed].sum(axis=1), crowding))[0]]
+            held[fold_of[group]] += counts[group]
+    if np.count_nonzero(held.any(axis=0)) < 2:
+        return []
+    return [fold_of[members] == fold for fold in np.flatnonzero(held.any(axis=1))]
+
+
 def hold_out(
     labels: Sequence[int], groups: Sequence[Hashable], share: float, seed: int
 ) -> NDArray[np.bool_]:
@@ -31,19 +68,15 @@ def hold_out(
     two classes could be validated, no slide is: a loss on one class rewards always calling it.
     scikit-learn's grouped splits promise neither.
     """
-    numbers: dict[Hashable, int] = {}
-    members = np.array([numbers.setdefault(group, len(numbers)) for group in groups])
-    counts = np.zeros((len(numbers), max(labels) + 1), int)
-    np.add.at(counts, (members, np.array(labels)), 1)
-    counts = counts[:, counts.any(axis=0)]
+    members, counts = _tally(labels, groups)
     totals, held = counts.sum(axis=0), np.zeros(counts.shape[1], int)
-    chosen = np.zeros(len(numbers), bool)
+    chosen = np.zeros(len(counts), bool)
 
     def miss(group: int | None = None) -> float:
         after = held if group is None else held + counts[group]
         return float(np.square(after / totals - share).sum()) if (after < totals).all() else np.inf
 
-    order = np.random.default_rng(seed).permutation(len(numbers) if share else 0)
+    order = np.random.default_rng(seed).permutation(len(counts) if share else 0)
     for group in order:
         # A group that would overshoot by half again is left for training.
         if miss(group) < miss() and ((held + counts[group]) / totals <= 1.5 * share).all():

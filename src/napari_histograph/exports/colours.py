@@ -39,6 +39,7 @@ _HUES = np.array(
         (130, 130, 130),
     ]
 )
+SERIES: list[Colour] = [tuple(_HUES[n].tolist()) for n in (4, 5, 2, 6, 0, 1, 7, 3)]
 _SKY_BLUE = 2
 # Each later round of the eight hues is mixed with white (above zero) or black (below).
 _SHADES = (0.0, -0.35, 0.45, 0.22)

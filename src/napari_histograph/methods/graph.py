@@ -45,8 +45,11 @@ def build_graph(
         alike = np.stack(np.divmod(keys, count), axis=1)
         distances = _distances(features, alike, progress)
         threshold = settings.edge_distance or _quantile(features, settings.edge_quantile)
+    pairs = np.concatenate([touching, alike])
+    if settings.shuffle_edges:  # The same graph, with other patches at its nodes.
+        pairs = np.sort(np.random.default_rng(0).permutation(count)[pairs], axis=1)
     return Graph(
-        np.concatenate([touching, alike]).astype(np.int32),
+        pairs.astype(np.int32),
         np.concatenate([np.zeros(len(touching), np.float32), distances]),
         threshold,
     )

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from napari_histograph.errors import ModelError, SettingsError
 from napari_histograph.features.weights import find_weights
 from napari_histograph.nn.hcgcn import HCGCN
+from napari_histograph.nn.layers import last_linear
 from napari_histograph.settings import Recipe
 
 TORCHVISION = {
@@ -50,9 +51,8 @@ class TileNetwork(nn.Module):
 
     def take_weights(self, weights: dict[str, Tensor], source: object, same_classes: bool) -> None:
         """All of `self.model`'s; the last layer's only if it names the same classes."""
-        head = [name for name, part in self.model.named_modules() if isinstance(part, nn.Linear)][
-            -1
-        ]
+        last = last_linear(self.model)
+        head = next(name for name, part in self.model.named_modules() if part is last)
         own = {k: v for k, v in self.model.state_dict().items() if k.startswith(f"{head}.")}
         try:
             self.model.load_state_dict(weights if same_classes else weights | own)

@@ -2,19 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from napari_histograph.fusion import Chances, deciding_tiles, few, fuse
+from napari_histograph.fusion import Chances, few, fuse_slide
 from napari_histograph.imaging.grid import Integers
+from napari_histograph.imaging.slide import Pixels
 from napari_histograph.methods.augmentation import augment
 from napari_histograph.methods.first_guess import colour_and_contrast, suspicion
 from napari_histograph.methods.tile_store import TileStore
 from napari_histograph.methods.voter import Voter
+from napari_histograph.nn.layers import divide_output
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Recipe
 from napari_histograph.training.lesson import Batch, Split, Verdicts
@@ -46,7 +48,7 @@ class VotingLesson:
         normal: int | None,
     ) -> None:
         self.network, self.dtype = network, dtype
-        self.random = torch.Generator().manual_seed(recipe.seed)
+        self.random = torch.Generator().manual_seed(split.seed)
         self._store, self._split, self._recipe, self._normal = store, split, recipe, normal
         self._device = next(network.parameters()).device
         self.labels: Sequence[int] = [
@@ -134,19 +136,36 @@ class VotingLesson:
             found.append(voter(self._store[places[start : start + voter.batch_length]]))
         return np.concatenate(found)
 
-    def validate(self, average: nn.Module, progress: Progress) -> Verdicts:
-        slides = [self._store.slides[index] for index in self._split.validation]
-        chances = self._look(
-            self._voter(average), np.concatenate([slide.places for slide in slides]), progress
-        )
-        ends = np.cumsum([len(slide.places) for slide in slides])
-        fusions = [
-            fuse(own[deciding_tiles(own, slide.fields, self._normal, self._recipe.top_fields)])
-            for slide, own in zip(slides, np.split(chances, ends[:-1]), strict=True)
-        ]
+    def validate(self, average: nn.Module, progress: Progress) -> Tensor:
+        places = np.concatenate([self._store.slides[n].places for n in self._split.validation])
+        chances = self._look(self._voter(average), places, progress)
+        return torch.from_numpy(chances).clamp(min=1e-300).log()
+
+    def conclude(self, logits: Tensor) -> Verdicts:
+        fields = [self._store.slides[index].fields for index in self._split.validation]
+        chances = logits.softmax(dim=1).split([len(own) for own in fields])
+        return self._fused(zip((own.numpy() for own in chances), fields, strict=True))
+
+    def test(
+        self, slides: Iterable[tuple[Integers, Iterable[tuple[Integers, Pixels]]]]
+    ) -> Verdicts:
+        """For each slide's fields, and its batches of tile indices and pixels."""
+        voter, found = self._voter(self.network), []
+        for fields, batches in slides:
+            chances = np.empty((len(fields), len(self._split.classes)))
+            for indices, pixels in batches:
+                chances[indices] = voter(torch.from_numpy(pixels))
+            found.append((chances, fields))
+        return self._fused(found)
+
+    def _fused(self, slides: Iterable[tuple[Chances, Integers]]) -> Verdicts:
+        fusions = [fuse_slide(*own, self._normal, self._recipe.top_fields)[0] for own in slides]
         means = torch.from_numpy(np.concatenate([fusion.means for fusion in fusions]))
         calls = torch.from_numpy(np.concatenate([fusion.winners for fusion in fusions]))
         return Verdicts(means.clamp(min=1e-12).log(), calls)
+
+    def temper(self, temperature: float) -> None:
+        divide_output(self.network, temperature)
 
     def rehearse(self, progress: Progress) -> float:
         """The seconds that all epochs would take on these slides, from a few timed batches."""

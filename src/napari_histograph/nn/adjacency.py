@@ -1,11 +1,13 @@
 """A graph as the networks use it: sparse over patches, dense over clusters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, pad
+from torch.nn.utils.rnn import pad_sequence
 from torch_geometric.index import index2ptr
 from torch_geometric.utils import to_undirected
 
@@ -15,7 +17,11 @@ class Adjacency(Protocol):
 
     @property
     def degrees(self) -> Tensor:
-        """(N, 1) row sums."""
+        """(..., N, 1) row sums."""
+
+    @property
+    def padding(self) -> Tensor | None:
+        """(B, N, 1) the rows that only bring a batch's slides to one length."""
 
     def __matmul__(self, values: Tensor) -> Tensor: ...
 
@@ -25,6 +31,7 @@ class Adjacency(Protocol):
 @dataclass(frozen=True)
 class Dense:
     matrix: Tensor
+    padding = None
 
     @property
     def degrees(self) -> Tensor:
@@ -34,7 +41,7 @@ class Dense:
         return self.matrix @ values
 
     def squared_norm(self) -> Tensor:
-        return self.matrix.square().sum()
+        return self.matrix.square().sum(dim=(-2, -1))
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class Sparse:
 
     columns: Tensor
     starts: Tensor
+    padding: Tensor | None = None
 
     @classmethod
     def from_pairs(cls, pairs: Tensor, count: int) -> "Sparse":
@@ -50,15 +58,39 @@ class Sparse:
         rows, columns = to_undirected(pairs.T.long(), num_nodes=count)
         return cls(columns.int(), index2ptr(rows, count).int())
 
+    @classmethod
+    def batch(cls, graphs: Sequence["Sparse"]) -> "Sparse":
+        """Side by side, each padded to the largest with nodes that have no edges."""
+        degrees = pad_sequence([graph.starts.diff() for graph in graphs], True, -1)
+        length = degrees.shape[1]
+        columns = torch.cat([graph.columns + n * length for n, graph in enumerate(graphs)])
+        starts = pad(degrees.clamp(min=0).flatten().cumsum(0, dtype=torch.int32), (1, 0))
+        return cls(columns, starts, degrees[..., None] < 0)
+
     @property
     def degrees(self) -> Tensor:
-        return self.starts.diff()[:, None]
+        return self.starts.diff().view((-1, 1) if self.padding is None else self.padding.shape)
 
     def __matmul__(self, values: Tensor) -> Tensor:
         return _SymmetricProduct.apply(values, self)
 
     def squared_norm(self) -> Tensor:
-        return self.starts[-1].float()
+        return self.degrees.sum(dim=(-2, -1)).float()
+
+
+def unpadded(values: Tensor, adjacency: Adjacency, fill: float = 0.0) -> Tensor:
+    """(..., N, d) values, with `fill` in the rows that are only padding."""
+    return values if adjacency.padding is None else values.masked_fill(adjacency.padding, fill)
+
+
+def shares(scores: Tensor, adjacency: Adjacency) -> Tensor:
+    """A softmax of (..., N, 1) scores over each slide's nodes."""
+    return unpadded(scores, adjacency, -torch.inf).softmax(dim=-2)
+
+
+def even_shares(values: Tensor, adjacency: Adjacency) -> Tensor:
+    """(..., N, 1) the weights of a mean over each slide's nodes."""
+    return shares(torch.zeros_like(values[..., :1]), adjacency)
 
 
 class _SymmetricProduct(torch.autograd.Function):
@@ -73,11 +105,11 @@ class _SymmetricProduct(torch.autograd.Function):
         context.adjacency = adjacency
         return embedding_bag(
             adjacency.columns,
-            values.detach().contiguous(),
+            values.detach().flatten(end_dim=-2).contiguous(),
             adjacency.starts,
             mode="sum",
             include_last_offset=True,
-        )
+        ).view(values.shape)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:

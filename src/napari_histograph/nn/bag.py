@@ -7,11 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from napari_histograph.nn.adjacency import Adjacency
+from napari_histograph.nn.layers import divide_output
+from napari_histograph.nn.scaling import signed_root, spread
 
 
 @dataclass(frozen=True)
 class Pooling:
     """N nodes pooled into K clusters, whose values are `weights.T @ embeddings`.
+
+    In training, every shape has the slides of a batch as its first axis.
 
     Attributes:
         embeddings: (N, d) Z.
@@ -48,6 +52,9 @@ class BagNetwork(nn.Module, ABC):
     mean: Tensor
     deviation: Tensor
 
+    head: nn.Module
+    takes_roots = False
+
     def __init__(self, features: int) -> None:
         super().__init__()
         self.register_buffer("mean", torch.zeros(features))
@@ -55,7 +62,13 @@ class BagNetwork(nn.Module, ABC):
 
     def standardise(self, features: Tensor) -> Tensor:
         """By the training set's statistics."""
-        return (features - self.mean).div_(self.deviation)
+        return (self._rooted(features) - self.mean).div_(self.deviation)
+
+    def _rooted(self, features: Tensor) -> Tensor:
+        return signed_root(features) if self.takes_roots else features
+
+    def temper(self, temperature: float) -> None:
+        divide_output(self.head, temperature)
 
     @abstractmethod
     def pool(self, features: Tensor, adjacency: Adjacency) -> Pooling:
@@ -74,10 +87,9 @@ class BagNetwork(nn.Module, ABC):
 
         torch's usual weights are drawn from a private generator, which other threads cannot move.
         """
-        deviation = sample.std(dim=0, correction=0)
-        self.mean.copy_(sample.mean(dim=0))
-        # A feature that hardly varies in training must not become huge on a new slide.
-        self.deviation.copy_(deviation.clamp(min=0.1 * float(deviation.mean()) + 1e-6))
+        rooted = self._rooted(sample)
+        self.mean.copy_(rooted.mean(dim=0))
+        self.deviation.copy_(spread(rooted))
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
                 bound = layer.in_features**-0.5

@@ -1,11 +1,14 @@
 """DiffPool: the paper's network, and the weighted one that also finds a small tumour."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
-from napari_histograph.nn.adjacency import Adjacency, Dense
-from napari_histograph.nn.attention import Attention, classifier_head, patch_embedding
+from napari_histograph.nn.adjacency import Adjacency, Dense, even_shares, unpadded
 from napari_histograph.nn.bag import BagNetwork, Output, Pooling
+from napari_histograph.nn.discriminant import Discriminant
+from napari_histograph.nn.layers import Attention, classifier_head, divide_output, patch_embedding
 from napari_histograph.nn.neighbours import k_means
 from napari_histograph.settings import NetworkSettings
 
@@ -52,11 +55,11 @@ class PaperUnit(nn.Module):
         self.assign = Sage(inputs, clusters)
 
     def forward(self, nodes: Tensor, adjacency: Adjacency) -> Pooling:
-        assignment = self.assign(nodes, adjacency).softmax(dim=-1)
+        assignment = unpadded(self.assign(nodes, adjacency).softmax(dim=-1), adjacency)
         return Pooling(
             embeddings=self.embed(nodes, adjacency),
             weights=assignment,
-            mass=assignment.mean(dim=-2)[..., None],
+            mass=assignment.mT @ even_shares(assignment, adjacency),
             assignment=assignment,
             adjacency=_coarsen(adjacency, assignment),
         )
@@ -107,21 +110,27 @@ class WeightedUnit(nn.Module):
     ) -> Pooling:
         nearness = features @ self.prototypes.T - self.prototypes.square().sum(dim=1) / 2
         smoothed = (nearness + neighbourhood_mean(nearness, adjacency)) / 2
-        assignment = (smoothed * features.shape[1] ** -0.5).softmax(dim=1)
+        assignment = unpadded((smoothed * features.shape[-1] ** -0.5).softmax(dim=-1), adjacency)
         shares = assignment * mass
-        pooled_mass = shares.sum(dim=0)
+        pooled_mass = shares.sum(dim=-2, keepdim=True)
         return Pooling(
             embeddings=nodes + self.embed(nodes, adjacency),
             weights=shares / (pooled_mass + _TINY),
-            mass=pooled_mass[:, None],
+            mass=pooled_mass.mT,
             assignment=assignment,
             adjacency=_coarsen(adjacency, assignment),
-            features=assignment.T @ features / (assignment.sum(dim=0)[:, None] + _TINY),
+            features=(assignment / (assignment.sum(dim=-2, keepdim=True) + _TINY)).mT @ features,
         )
 
 
 class WeightedDiffPool(BagNetwork):
-    """A patch embedding, attention for w, `depth` units, one more GNN and a readout by mass."""
+    """A patch embedding, attention for w, `depth` units, one more GNN and a readout by mass.
+
+    A fixed linear discriminant runs beside them. Its salience is added to attention's scores, and
+    its logits for each patch are pooled as the embeddings are, in their last columns.
+    """
+
+    salience: Tensor
 
     def __init__(self, features: int, classes: int, settings: NetworkSettings) -> None:
         super().__init__(features)
@@ -133,10 +142,25 @@ class WeightedDiffPool(BagNetwork):
         )
         self.last = Sage(width, width)
         self.head = classifier_head(width, classes)
+        self.linear = nn.Linear(features, classes).requires_grad_(False)
+        self.register_buffer("salience", torch.zeros(features))
+
+    @torch.no_grad()
+    def start_from(self, discriminant: Discriminant) -> None:
+        """Call as the discriminant does, and leave the rest to learn what that gets wrong."""
+        self.salience.copy_(discriminant.salience)
+        self.linear.weight.copy_(discriminant.weight)
+        self.linear.bias.copy_(discriminant.bias)
+        divide_output(self.head, torch.inf)
+
+    def temper(self, temperature: float) -> None:
+        super().temper(temperature)
+        divide_output(self.linear, temperature)
 
     def initialise(self, sample: Tensor, generator: torch.Generator) -> None:
         """Each level's prototypes start as k-means centres of the level below."""
         super().initialise(sample, generator)
+        divide_output(self.linear, torch.inf)
         points = self.standardise(sample)
         for level in range(len(self.units)):
             prototypes = self.get_parameter(f"units.{level}.prototypes")
@@ -145,27 +169,34 @@ class WeightedDiffPool(BagNetwork):
 
     def pool(self, features: Tensor, adjacency: Adjacency) -> Pooling:
         nodes = self.embed(features)
-        return self.units[0](nodes, features, adjacency, self.attention(nodes))
+        mass = self.attention(nodes, adjacency, features @ self.salience[:, None])
+        pooling = self.units[0](nodes, features, adjacency, mass)
+        return replace(
+            pooling, embeddings=torch.cat([pooling.embeddings, self.linear(features)], -1)
+        )
 
     def classify(self, values: Tensor, pooling: Pooling) -> Output:
-        levels = [pooling]
+        levels, classes = [pooling], self.linear.out_features
+        values, linear = values[..., :-classes], (pooling.mass * values[..., -classes:]).sum(dim=-2)
         for unit in list(self.units)[1:]:
             below = levels[-1]
             levels.append(unit(values, below.features, below.adjacency, below.mass))
             values = levels[-1].values
         values = values + self.last(values, levels[-1].adjacency)
-        return Output(self.head((levels[-1].mass * values).sum(dim=-2)), levels)
+        return Output(self.head((levels[-1].mass * values).sum(dim=-2)) + linear, levels)
 
 
 def link_loss(adjacency: Adjacency, assignment: Tensor) -> Tensor:
     """|A - S S^T| / N^2, from |A|^2 - 2 sum(S * AS) + |S^T S|^2, which needs no N x N matrix."""
     squared = (
         adjacency.squared_norm()
-        - 2 * (assignment * (adjacency @ assignment)).sum()
-        + (assignment.T @ assignment).square().sum()
+        - 2 * (assignment * (adjacency @ assignment)).sum(dim=(-2, -1))
+        + (assignment.mT @ assignment).square().sum(dim=(-2, -1))
     )
-    return squared.clamp(min=_TINY).sqrt() / len(assignment) ** 2
+    nodes = assignment.detach().sum(dim=(-2, -1))
+    return (squared.clamp(min=_TINY).sqrt() / nodes**2).mean()
 
 
 def entropy_loss(assignment: Tensor) -> Tensor:
-    return -(assignment * torch.log(assignment + _TINY)).sum(dim=-1).mean()
+    entropy = -(assignment * torch.log(assignment + _TINY)).sum(dim=(-2, -1))
+    return (entropy / assignment.detach().sum(dim=(-2, -1))).mean()

@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field, model_validator
 
 from napari_histograph.errors import ModelError
 from napari_histograph.files.identity import digest
-from napari_histograph.metrics import Scores
+from napari_histograph.imaging.slide import SlideInfo
+from napari_histograph.metrics.scores import Scores
 from napari_histograph.progress import Epoch
 from napari_histograph.result import Provenance
 from napari_histograph.settings import Recipe
@@ -23,6 +24,7 @@ class GraphFacts(BaseModel, frozen=True):
 
     features: Provenance
     feature_count: int = Field(ge=1, le=2**16)
+    networks: int = Field(ge=1, le=16)
     evidence_scale: tuple[_Positive, ...]
 
 
@@ -39,6 +41,8 @@ class ModelCard(Manifest, frozen=True):
         settings: every one; `mpp` is the pixel size worked at, or None for photographs' own pixels.
         scores: on the validation slides, which also chose the epoch.
         caveats: what a reader of the scores must know.
+        temperature: what the logits were divided by. It is already in the weights.
+        seen: the `mark_of` each slide that it learnt from, so that none is taken for a test.
     """
 
     format_version: int = 1
@@ -49,6 +53,8 @@ class ModelCard(Manifest, frozen=True):
     training_slides: int
     scores: Scores | None
     caveats: tuple[str, ...]
+    temperature: _Positive
+    seen: tuple[str, ...]
     best_epoch: int
     history: tuple[Epoch, ...]
 
@@ -78,8 +84,14 @@ class ModelCard(Manifest, frozen=True):
             + f"; epoch {self.best_epoch} of {len(self.history)} kept.",
         ]
         if scores:
-            lines.append(f"On {scores.slides} validation slides: {scores.summary()}.")
+            whose = f" (patients: {scores.patients})" if scores.patients else ""
+            lines.append(f"On {scores.slides} validation slides{whose}: {scores.summary()}.")
         return [*lines, *self.caveats]
+
+
+def mark_of(slide: SlideInfo) -> str:
+    """It comes from the slide's content, and says nothing to anyone who lacks the slide."""
+    return digest(slide.fingerprint)[:16]
 
 
 def read_card(folder: Path) -> ModelCard:

@@ -10,24 +10,27 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn.functional import nll_loss
 
 from napari_histograph.errors import Cancelled, ModelError
 from napari_histograph.files.atomic import whole_file
-from napari_histograph.metrics import macro_f1
+from napari_histograph.metrics.scores import Calls, score
 from napari_histograph.progress import Epoch, Progress
 from napari_histograph.settings import TrainingSettings
+from napari_histograph.training.calibration import calibrate
 from napari_histograph.training.lesson import Lesson, Split, Verdicts
 from napari_histograph.training.optimisation import Optimisation, class_weights
 
 
 @dataclass(frozen=True)
 class Fit:
-    """How training went. `verdicts` are the kept epoch's, on the validation slides."""
+    """How training went. `verdicts` are the kept epoch's on the validation slides, calibrated."""
 
     history: list[Epoch]
     best_epoch: int
     verdicts: Verdicts | None
+    temperature: float
     stopped: bool
 
 
@@ -36,7 +39,7 @@ class _Best:
     epoch: int
     loss: float
     weights: dict[str, Any]
-    verdicts: tuple[Any, ...] | None
+    logits: Tensor | None
 
 
 def fit(
@@ -48,6 +51,7 @@ def fit(
 ) -> Fit:
     """Leave the epoch of lowest validation loss in `lesson.network`; with no validation, the last.
 
+    Its logits are scaled to suit the validation slides.
     A stop keeps the best so far, and raises `Cancelled` only if no epoch had finished. A run that
     finds its `checkpoint` goes on from there, and ends as if it had never been interrupted.
     """
@@ -64,10 +68,10 @@ def fit(
             loss = optimisation.epoch(
                 number, progress.part("Training", number - 1, settings.epochs)
             )
-            epoch, verdicts = Epoch(number, loss, None, None), None
+            epoch, logits = Epoch(number, loss, None, None), None
             if validation_labels:
-                verdicts = lesson.validate(optimisation.average, progress.silent())
-                epoch = Epoch(number, loss, *_judge(verdicts, validation_labels))
+                logits = lesson.validate(optimisation.average, progress.silent())
+                epoch = Epoch(number, loss, *_judge(lesson.conclude(logits), validation_labels))
             if not math.isfinite(loss + (epoch.validation_loss or 0)):
                 raise ModelError(
                     f"Training diverged in epoch {number}: the loss is no longer a number. "
@@ -76,12 +80,7 @@ def fit(
             history.append(epoch)
             if best is None or epoch.validation_loss is None or epoch.validation_loss < best.loss:
                 weights = copy.deepcopy(optimisation.average.state_dict())
-                best = _Best(
-                    number,
-                    epoch.validation_loss or 0,
-                    weights,
-                    astuple(verdicts) if verdicts else None,
-                )
+                best = _Best(number, epoch.validation_loss or 0, weights, logits)
             if checkpoint:
                 _save(checkpoint, optimisation, history, best)
             progress.listener(epoch)
@@ -91,13 +90,19 @@ def fit(
         raise Cancelled
     lesson.network.load_state_dict(best.weights)
     lesson.network.eval()
-    return Fit(history, best.epoch, Verdicts(*best.verdicts) if best.verdicts else None, stopped)
+    if (kept := best.logits) is None:
+        return Fit(history, best.epoch, None, 1.0, stopped)
+    temperature = calibrate(
+        lambda t: lesson.conclude(kept / t).log_probabilities, split
+    ).temperature
+    lesson.temper(temperature)
+    return Fit(history, best.epoch, lesson.conclude(kept / temperature), temperature, stopped)
 
 
 def _judge(verdicts: Verdicts, labels: Sequence[int]) -> tuple[float, float]:
     truth, logs = torch.tensor(labels), verdicts.log_probabilities
     loss = nll_loss(logs, truth, class_weights(truth, logs.shape[1]).to(logs.dtype))
-    return loss.item(), macro_f1(labels, verdicts.calls.numpy())
+    return loss.item(), score(Calls.of(labels, logs.exp().numpy(), verdicts.calls.numpy())).macro_f1
 
 
 def _save(path: Path, optimisation: Optimisation, history: list[Epoch], best: _Best) -> None:

@@ -55,8 +55,10 @@ class Optimisation:
                 self._anneal((taken - 0.5) / (settings.epochs * lesson.steps))
             losses = cross_entropy(batch.logits.float(), batch.labels, reduction="none")
             # torch's weighted mean divides by the weights, which undoes them in a batch of one.
-            loss = (losses * self.class_weights[batch.labels]).mean() + batch.penalty
-            self.optimiser.zero_grad()
+            loss = (
+                losses * self.class_weights[batch.labels] * batch.weights
+            ).mean() + batch.penalty
+            self.optimiser.zero_grad()  # Networks of an ensemble that sit a step out stay still.
             self.scaler.scale(loss).backward()
             self.scaler.step(self.optimiser)
             self.scaler.update()

@@ -41,6 +41,8 @@ def estimate(
         if not tried:
             raise SettingsError("None of the slides that were tried for an estimate has tissue.")
         classes = list(found.cohort.classes)
-        everything = Split(classes, [n % len(classes) for n in range(tried)], range(tried), ())
-        training = trainer.lesson(everything).rehearse(progress)
+        everything = Split(
+            classes, [n % len(classes) for n in range(tried)], range(tried), range(tried)
+        )
+        training = trainer.lesson(everything, progress).rehearse(progress)
     return len(cases) / tried * (reading + training)

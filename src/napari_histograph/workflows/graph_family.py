@@ -1,5 +1,6 @@
 """Training and calling with the methods that pool patch features."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,17 +10,20 @@ from napari_histograph.errors import SettingsError
 from napari_histograph.imaging.grid import Grid
 from napari_histograph.imaging.slide import Slide, SlideInfo
 from napari_histograph.methods.bags import Bag, BagStore
-from napari_histograph.methods.pooling import PoolingLesson, explain, make_network, network_device
+from napari_histograph.methods.pooling import Ensemble, explain, network_device
+from napari_histograph.methods.pooling_lesson import PoolingLesson
+from napari_histograph.metrics.evaluation import Cost
+from napari_histograph.nn.cost import cost_of
 from napari_histograph.progress import Progress
 from napari_histograph.result import FeatureSet, PartialFeatures, Result
-from napari_histograph.settings import GraphSettings, Runtime
+from napari_histograph.settings import Extraction, GraphSettings, Runtime
 from napari_histograph.storage.card import GraphFacts, ModelCard
 from napari_histograph.storage.examples import Examples
 from napari_histograph.storage.model import load_weights
-from napari_histograph.training.lesson import Split
+from napari_histograph.training.lesson import Split, Verdicts
 from napari_histograph.workflows.describer import Describer
 from napari_histograph.workflows.extract import with_graph
-from napari_histograph.workflows.family import Called, Verdict
+from napari_histograph.workflows.family import Called, Trainer, Verdict, normal_index
 from napari_histograph.workflows.inspection import Inspection
 from napari_histograph.workflows.preview import Preview
 
@@ -34,6 +38,7 @@ class GraphTrainer:
         settings = found.settings
         if settings.start_from:
             raise SettingsError(f"{settings.method} cannot start from an earlier model.")
+        normal_index(list(found.cohort.classes), settings.normal_class)  # A wrong name fails now.
         self._encoder = Describer.for_cohort(found)
         self._bags = BagStore(scratch, network_device(self._encoder.device))
         self._grids: list[tuple[SlideInfo, Grid]] = []
@@ -46,6 +51,16 @@ class GraphTrainer:
         self._bags.append(Bag.of(result))
         self._grids.append((result.slide, result.grid))
 
+    def share(self, other: Trainer) -> bool:
+        decisive = {*Extraction.model_fields, *GraphSettings.model_fields}
+        if not isinstance(other, GraphTrainer) or (
+            (self.recipe.model_dump(include=decisive), self.inputs, self._bags.device)
+            != (other.recipe.model_dump(include=decisive), other.inputs, other._bags.device)
+        ):
+            return False
+        self._bags, self._grids = other._bags, other._grids
+        return True
+
     def examples(self, split: Split) -> Examples:
         slides, places, features = [], [], []
         for number, index in enumerate(split.training):
@@ -57,14 +72,23 @@ class GraphTrainer:
             features.append(self._bags[index].features[chosen].cpu().numpy())
         return Examples(slides, np.array(places), np.concatenate(features))
 
-    def lesson(self, split: Split) -> PoolingLesson:
-        self._lesson = PoolingLesson(self._bags, split, self.recipe)
+    def lesson(self, split: Split, progress: Progress) -> PoolingLesson:
+        normal = normal_index(split.classes, self.recipe.normal_class)
+        self._lesson = PoolingLesson(self._bags, split, self.recipe, normal, progress)
         return self._lesson
+
+    def test(self, slides: Sequence[int], progress: Progress) -> Verdicts:
+        return self._lesson.test(slides, progress)
+
+    def cost(self) -> Cost:
+        middling = int(np.argsort(self._bags.sizes)[len(self._grids) // 2])
+        return Cost(*cost_of(self._lesson.network, self._bags[middling]))
 
     def facts(self) -> GraphFacts:
         return GraphFacts(
             features=self._encoder.provenance,
-            feature_count=len(self._lesson.network.mean),
+            feature_count=self._bags[0].features.shape[1],
+            networks=len(self._lesson.network),
             evidence_scale=tuple(self._lesson.evidence_scale()),
         )
 
@@ -72,8 +96,8 @@ class GraphTrainer:
 class GraphCaller:
     def __init__(self, folder: Path, card: ModelCard, facts: GraphFacts, runtime: Runtime) -> None:
         self._recipe, self._facts = card.settings, facts
-        network = make_network(card.settings, facts.feature_count, len(card.classes))
-        load_weights(network, folder, card)
+        network = Ensemble(card.settings, facts.feature_count, len(card.classes), facts.networks)
+        self.familiarity = load_weights(network, folder, card)
         self._encoder = Describer.for_model(card.settings, facts, runtime)
         self._network = network.to(network_device(self._encoder.device)).eval()
 

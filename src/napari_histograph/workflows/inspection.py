@@ -1,22 +1,26 @@
 """A cohort's labels and headers, and what they say against training on it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+
+from numpy.typing import ArrayLike
 
 from napari_histograph.cohort.cohort import Cohort
 from napari_histograph.cohort.confounds import coinciding, size_names
 from napari_histograph.cohort.reading import read_cohort
 from napari_histograph.cohort.split import linked_groups
 from napari_histograph.errors import CohortError, SlideError
+from napari_histograph.files.identity import digest
 from napari_histograph.imaging.feature_file import FeatureFile
 from napari_histograph.imaging.feature_layouts import Making
 from napari_histograph.imaging.likeness import Look, copies
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.scale import default_mpp
 from napari_histograph.imaging.slide import Slide, SlideInfo
+from napari_histograph.metrics.scores import Calls
 from napari_histograph.progress import Progress
 from napari_histograph.result import Result
 from napari_histograph.settings import Settings
@@ -34,6 +38,7 @@ class Inspection:
 
     Attributes:
         makings: for each that is a feature file, how its features were made.
+        order: the classes, if a saved model settles them.
     """
 
     cohort: Cohort
@@ -41,12 +46,18 @@ class Inspection:
     settings: Settings
     looks: Mapping[Path, Look] = field(default_factory=dict)
     makings: Mapping[Path, Making] = field(default_factory=dict)
+    order: Sequence[str] = ()
 
     @property
     def making(self) -> Making | None:
         """That of most of the feature files; None for a cohort of slides."""
         counts = Counter(self.makings.get(case.slide) for case in self.cohort.cases)
         return max(filter(None, counts), key=counts.__getitem__, default=None)
+
+    def under(self, settings: Settings) -> "Inspection":
+        """With these settings, and the pixel size to work at settled."""
+        mpp = settings.mpp or default_mpp([header.mpp for header in self.headers.values()])
+        return replace(self, settings=settings.model_copy(update={"mpp": mpp}))
 
     def without(self, failures: list[SlideError]) -> "Inspection":
         failed = {failure.path for failure in failures}
@@ -55,18 +66,22 @@ class Inspection:
         return replace(self, cohort=replace(self.cohort, cases=cases, left_out=left_out))
 
     def visit(
-        self, work: Callable[[Slide, Result, Progress], None], stage: str, progress: Progress
+        self,
+        work: Callable[[Slide, Result, Progress], None],
+        stage: str,
+        progress: Progress,
+        surveyor: Surveyor | None = None,
     ) -> "Inspection":
         """Give `work` each slide with its patches. Those that fail leave the cohort."""
-        looks = {}
+        looks = dict(self.looks)
 
         def look(slide: Slide, result: Result, part: Progress) -> None:
-            if not self.makings:
+            if not (self.makings or result.slide.path in looks):
                 looks[result.slide.path] = Look.of(slide, result.tissue.mask)
             work(slide, result, part)
 
         sizes = {case.slide: self.headers[case.slide].mpp for case in self.cohort.cases}
-        failures = Surveyor(self.settings).each(sizes, look, stage, progress)
+        failures = (surveyor or Surveyor(self.settings)).each(sizes, look, stage, progress)
         return replace(self, looks=looks).without(failures)
 
     @cached_property
@@ -80,6 +95,26 @@ class Inspection:
     def groups(self) -> list[int]:
         """A number for each case, which those that must stay on one side of a split share."""
         return linked_groups([case.patient for case in self.cohort.cases], self.images)
+
+    @cached_property
+    def classes(self) -> Sequence[str]:
+        return self.order or list(self.cohort.classes)
+
+    @cached_property
+    def labels(self) -> list[int]:
+        return [self.classes.index(case.label) for case in self.cohort.cases]
+
+    def calls(self, slides: Sequence[int], probabilities: ArrayLike, calls: ArrayLike) -> Calls:
+        """What was said of some of the cases, with what is known of them."""
+        patients = [self.cohort.cases[index].patient for index in slides]
+        labels = [self.labels[index] for index in slides]
+        return Calls.of(labels, probabilities, calls, patients if any(patients) else None)
+
+    @cached_property
+    def contents(self) -> str:
+        """Identifies the slides, wherever they lie."""
+        headers = (self.headers[case.slide] for case in self.cohort.cases)
+        return digest([header.model_dump(exclude={"path"}) for header in headers])
 
     def obstacles(self) -> Iterator[str]:
         """What makes training impossible."""
@@ -160,9 +195,7 @@ def inspect(
                     makings[case.slide] = slide.making
         except SlideError as failure:
             failures.append(SlideError(case.slide, failure.cause))
-    mpp = settings.mpp or default_mpp([header.mpp for header in headers.values()])
-    settings = settings.model_copy(update={"mpp": mpp})
-    return Inspection(cohort, headers, settings, makings=makings).without(failures)
+    return Inspection(cohort, headers, settings, makings=makings).under(settings).without(failures)
 
 
 def require_trainable(inspection: Inspection) -> Inspection:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from napari_histograph.errors import SlideError
+from napari_histograph.features.appearance import appearance
 from napari_histograph.files.atomic import require_writable
 from napari_histograph.files.discovery import find_slides, unique_names
 from napari_histograph.files.identity import digest
@@ -15,7 +16,7 @@ from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide
 from napari_histograph.imaging.tissue import Tissue
 from napari_histograph.progress import Progress
-from napari_histograph.result import CLOSE_CALL, RULES_DISAGREE, Call, Region, Result
+from napari_histograph.result import CLOSE_CALL, RULES_DISAGREE, UNFAMILIAR, Call, Region, Result
 from napari_histograph.settings import Runtime, resolve
 from napari_histograph.storage.card import TileFacts, read_card
 from napari_histograph.storage.model import verify_weights
@@ -69,10 +70,15 @@ class _Classifier:
         later: Progress,
         preview: Callable[[Result], None] | None = None,
         earlier: Result | None = None,
+        region: Region | None = None,
     ) -> Result:
+        # Of the whole slide: any small part of one is unlike the mean of whole training slides.
+        whole, result = result, within(result, region)
+        strange = cache(lambda: self._caller.familiarity.is_strange(appearance(slide, whole)))
+
         def show(called: Called) -> None:
             assert preview is not None
-            preview(self._named(*called, unfinished=True))
+            preview(self._named(*called, strange(), unfinished=True))
 
         paced = Preview(show if preview else None)
         if (
@@ -81,9 +87,11 @@ class _Classifier:
             and earlier.call.key == self.key(replace(earlier, slide=result.slide))
         ):
             result = replace(result, tiling=earlier.tiling, votes=earlier.votes)
-        return self._named(*self._caller.call(slide, result, progress, later, paced))
+        return self._named(*self._caller.call(slide, result, progress, later, paced), strange())
 
-    def _named(self, result: Result, verdict: Verdict, *, unfinished: bool = False) -> Result:
+    def _named(
+        self, result: Result, verdict: Verdict, strange: bool, *, unfinished: bool = False
+    ) -> Result:
         card, classes = self.card, self.card.classes
         call = Call(
             classes=classes,
@@ -98,6 +106,7 @@ class _Classifier:
             features=result.features and result.features.provenance,
         )
         flags = {
+            UNFAMILIAR: strange,
             CLOSE_CALL: call.lead < _CLOSE_CALL,
             RULES_DISAGREE: len(set(verdict.rules)) > 1,
             "tissue repainted": result.tissue.repainted,
@@ -108,7 +117,7 @@ class _Classifier:
         return replace(result, call=call, model=self._folder)
 
 
-class _Prediction:
+class Prediction:
     """Writes one slide's folder, and returns its call."""
 
     def __init__(self, model: Path, folder: Path, overwrite: bool, runtime: Runtime) -> None:
@@ -156,8 +165,7 @@ def classify(
     classifier = _Classifier(Path(model), runtime)
     with open_slide(slide, runtime.slide_mpp) as opened:
         result = require_patches(classifier.surveyor.survey(opened, tissue))
-        result = within(result, region)
-        return classifier.classify(opened, result, progress, progress, preview, earlier)
+        return classifier.classify(opened, result, progress, progress, preview, earlier, region)
 
 
 def predict(
@@ -176,7 +184,7 @@ def predict(
     require_writable(folder)
     if not overwrite:
         require_own_folder(folder, card.identity, card.classes)
-    make = partial(_Prediction, Path(model).absolute(), folder.absolute(), overwrite)
+    make = partial(Prediction, Path(model).absolute(), folder.absolute(), overwrite)
     encoder = None if card.settings.votes else card.settings.encoder
     calls: dict[str, Call] = {}
     failures: list[SlideError] = []

@@ -9,24 +9,26 @@ import torch
 
 from napari_histograph.errors import ModelError, SettingsError, SlideError
 from napari_histograph.features.device import pick_device, pick_precision
-from napari_histograph.files.discovery import fold
 from napari_histograph.files.identity import checksum, digest
-from napari_histograph.fusion import Chances, deciding_tiles, fuse
+from napari_histograph.fusion import Chances, fuse_slide
 from napari_histograph.imaging.grid import Integers, position_keys
 from napari_histograph.imaging.quadtree import Tiling, lay_tiles, photograph_field, read_tiles
-from napari_histograph.imaging.slide import Pixels, Slide
+from napari_histograph.imaging.readers import open_slide
+from napari_histograph.imaging.slide import Pixels, Slide, SlideInfo
 from napari_histograph.imaging.stain import normalised
 from napari_histograph.methods.tile_networks import TileNetwork, imagenet_weights
 from napari_histograph.methods.tile_store import TileStore
 from napari_histograph.methods.voter import Voter, batch_length
 from napari_histograph.methods.voting import VotingLesson
+from napari_histograph.metrics.evaluation import Cost
+from napari_histograph.nn.cost import cost_of
 from napari_histograph.progress import Progress
-from napari_histograph.result import NOTHING_FOUND, Result, Votes
+from napari_histograph.result import Result, Votes
 from napari_histograph.settings import Recipe, Runtime
 from napari_histograph.storage.card import ModelCard, TileFacts, read_card
 from napari_histograph.storage.model import load_weights
-from napari_histograph.training.lesson import Split
-from napari_histograph.workflows.family import Called, Verdict
+from napari_histograph.training.lesson import Split, Verdicts
+from napari_histograph.workflows.family import Called, Trainer, Verdict, normal_classes
 from napari_histograph.workflows.inspection import Inspection
 from napari_histograph.workflows.preview import Preview
 
@@ -44,23 +46,17 @@ def _tiling(result: Result, field: tuple[float, float], recipe: Recipe) -> Tilin
 
 
 def _read(
-    slide: Slide, result: Result, tiling: Tiling, recipe: Recipe, length: int, progress: Progress
+    slide: Slide, tiling: Tiling, fill: int, recipe: Recipe, length: int, progress: Progress
 ) -> Iterator[tuple[Integers, Pixels]]:
     slide, size = normalised(slide, recipe.stain), recipe.tile_size
-    for number, batch in enumerate(
-        read_tiles(slide, tiling, size, result.tissue.background, length)
-    ):
+    for number, batch in enumerate(read_tiles(slide, tiling, size, fill, length)):
         progress.report("Looking at tiles", number * length / len(tiling))
         yield batch
 
 
 def _normal_class(classes: Sequence[str], named: str | None) -> str | None:
-    """The class that means "nothing found": the one named, or else the one that sounds like it."""
-    matches = [c for c in classes if fold(c) in ([fold(named)] if named else NOTHING_FOUND)]
-    if named and not matches and fold(named) != "none":
-        raise SettingsError(
-            f"normal_class = {named!r} is not one of {', '.join(classes)}, or none."
-        )
+    """It decides how tiles are fused, so a guess between two will not do."""
+    matches = normal_classes(classes, named)
     if len(matches) > 1:
         raise SettingsError(
             f'{" and ".join(matches)} could each mean "nothing found". '
@@ -83,9 +79,8 @@ class TileTrainer:
         chosen = "patch_size" in settings.model_fields_set
         self._field = photograph if photograph and not chosen else (settings.patch_size,) * 2
         self.store = TileStore(scratch, settings.tile_size)
-        self._network(
-            list(found.cohort.classes)
-        )  # So that missing weights fail before the reading.
+        self._tilings: list[tuple[SlideInfo, Tiling, int]] = []
+        self._network(list(found.cohort.classes), 0)  # So that missing weights fail at once.
         local = settings.pretrained and settings.weights and checksum(settings.weights)
         self.inputs: object = (
             self._field,
@@ -107,9 +102,9 @@ class TileTrainer:
                 )
         return shape
 
-    def _network(self, classes: Sequence[str]) -> TileNetwork:
+    def _network(self, classes: Sequence[str], seed: int) -> TileNetwork:
         settings = self._settings
-        torch.manual_seed(settings.seed)  # torchvision's networks take no generator of their own.
+        torch.manual_seed(seed)  # torchvision's networks take no generator of their own.
         network = TileNetwork(self.recipe, len(classes))
         if self._earlier and settings.start_from:
             earlier = TileNetwork(self.recipe, len(self._earlier.classes))
@@ -122,18 +117,40 @@ class TileTrainer:
         return network
 
     def add(self, slide: Slide, result: Result, progress: Progress) -> None:
-        tiling = _tiling(result, self._field, self.recipe)
-        order = np.random.default_rng(self.recipe.seed).permutation(tiling.fields.max() + 1)
-        sampled = np.isin(tiling.fields, order[: self.recipe.fields_per_slide])
-        tiling = replace(tiling, positions=tiling.positions[sampled])
+        whole, fill = _tiling(result, self._field, self.recipe), result.tissue.background
+        order = np.random.default_rng(self.recipe.seed).permutation(whole.fields.max() + 1)
+        sampled = np.isin(whole.fields, order[: self.recipe.fields_per_slide])
+        tiling = replace(whole, positions=whole.positions[sampled])
         length = batch_length(torch.device("cpu"), self.recipe.tile_size)
-        self.store.add(tiling.fields, _read(slide, result, tiling, self.recipe, length, progress))
+        self.store.add(tiling.fields, _read(slide, tiling, fill, self.recipe, length, progress))
+        self._tilings.append((result.slide, whole, fill))
 
-    def lesson(self, split: Split) -> VotingLesson:
-        network = self._network(split.classes).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def share(self, other: Trainer) -> bool:
+        return False  # Reading tiles takes no time beside learning from them.
+
+    def lesson(self, split: Split, progress: Progress) -> VotingLesson:
+        network = self._network(split.classes, split.seed)
+        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._normal = self._normal if self._normal in split.classes else None
         normal = split.classes.index(self._normal) if self._normal else None
-        return VotingLesson(network, self.store, split, self.recipe, self._dtype, normal)
+        self._lesson = VotingLesson(network, self.store, split, self.recipe, self._dtype, normal)
+        return self._lesson
+
+    def test(self, slides: Sequence[int], progress: Progress) -> Verdicts:
+        """From the slides themselves: the store has only a sample of a large one's fields."""
+        length = batch_length(self.device, self.recipe.tile_size)
+
+        def each() -> Iterator[tuple[Integers, Iterator[tuple[Integers, Pixels]]]]:
+            for header, tiling, fill in (self._tilings[index] for index in slides):
+                with open_slide(header.path, header.mpp) as slide:
+                    yield tiling.fields, _read(slide, tiling, fill, self.recipe, length, progress)
+
+        return self._lesson.test(each())
+
+    def cost(self) -> Cost:
+        tile = torch.zeros(1, 3, self.recipe.tile_size, self.recipe.tile_size, device=self.device)
+        parameters, operations = cost_of(self._lesson.network, tile)
+        return Cost(parameters, operations * int(np.median([len(t) for _, t, _ in self._tilings])))
 
     def examples(self, split: Split) -> None:
         return None
@@ -150,7 +167,7 @@ class TileCaller:
         device = pick_device(runtime.device)
         self._dtype = pick_precision(runtime.precision, device)
         network = TileNetwork(card.settings, len(card.classes))
-        load_weights(network, folder, card)
+        self.familiarity = load_weights(network, folder, card)
         network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._voter = Voter(network, self._dtype, card.settings.tile_size)
 
@@ -186,7 +203,8 @@ class TileCaller:
                 result, replace(tiling, positions=tiling.positions[done]), chances[done]
             )
 
-        for indices, pixels in _read(slide, result, new, self._recipe, length, progress):
+        fill = result.tissue.background
+        for indices, pixels in _read(slide, new, fill, self._recipe, length, progress):
             chances[missing[indices]] = self._voter(torch.from_numpy(pixels))
             done[missing[indices]] = True
             preview.offer(so_far)
@@ -195,8 +213,7 @@ class TileCaller:
     def _judge(self, result: Result, tiling: Tiling, chances: Chances) -> Called:
         if not np.isfinite(chances).all():
             raise ModelError(f"The network overflows in {self._dtype}. Use the precision float32.")
-        deciding = deciding_tiles(chances, tiling.fields, self._normal, self._recipe.top_fields)
-        fusion = fuse(chances[deciding])
+        fusion, deciding = fuse_slide(chances, tiling.fields, self._normal, self._recipe.top_fields)
         verdict = Verdict(
             fusion.means[0].tolist(), int(fusion.winners[0]), fusion.rules[0].tolist()
         )

@@ -1,0 +1,76 @@
+"""How a slide looks, in numbers that need no training and no download: its colour and its grain.
+
+They serve to tell whether a slide is like a model's training slides. An ImageNet network's features
+do that worse, having been trained to pass over colour and scale.
+"""
+
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d, conv2d
+
+from napari_histograph.features.texture import texture_features
+from napari_histograph.imaging.feature_file import FeatureFile
+from napari_histograph.imaging.grid import position_keys
+from napari_histograph.imaging.slide import Slide
+from napari_histograph.imaging.squares import read_squares
+from napari_histograph.nn.scaling import signed_root
+from napari_histograph.result import Result
+
+_SIDE, _SCALES = 112, 4
+_LEAST_SQUARES, _MOST_SQUARES = 12, 48
+_FILTERS, _EDGE_FILTERS = 32, 24
+_MOST_SAVED_FEATURES = 512
+
+
+def appearance(slide: Slide, result: Result) -> Tensor:
+    """(squares, D) for squares spread evenly over the patches.
+
+    Saved models rest on these numbers, so a change to them needs a new format of model.
+    """
+    grid = result.grid
+    count = min(_LEAST_SQUARES + len(grid) // 100, _MOST_SQUARES)
+    if isinstance(slide, FeatureFile):  # It has no pixels.
+        values = slide.features(grid)[_spread_over(len(grid), _MOST_SQUARES)]
+        return signed_root(
+            torch.from_numpy(values[:, :: -(-values.shape[1] // _MOST_SAVED_FEATURES)])
+        )
+    far = max(grid.patch_size - _SIDE, 0)
+    corners = np.array([[0, 0], [far, 0], [0, far], [far, far]])
+    origins = (grid.origins[_spread_over(len(grid), count)] + corners[:, None]).reshape(-1, 2)
+    origins = origins[np.unique(position_keys(origins), return_index=True)[1]]
+    origins = origins[_spread_over(len(origins), count)]
+    squares = np.empty((len(origins), _SIDE, _SIDE, 3), np.uint8)
+    read_squares(slide, origins, _SIDE, grid.scale, result.tissue.background, squares)
+    texture = torch.from_numpy(texture_features(squares))
+    return torch.cat([_filtered(torch.from_numpy(squares)), texture], dim=1)
+
+
+def _spread_over(length: int, count: int) -> list[int]:
+    """Steps of the golden ratio, which unlike equal steps cannot fall into one column of a grid."""
+    if length <= count:
+        return list(range(length))
+    return sorted({int(step * (5**0.5 - 1) / 2 % 1 * length) for step in range(count)})
+
+
+@cache
+def _filters() -> Tensor:
+    # Unlike numpy's newer generators, this one promises the same numbers in every release.
+    values = np.random.RandomState(0).standard_normal((_FILTERS, 3, 3, 3))
+    values[:_EDGE_FILTERS] -= values[:_EDGE_FILTERS].mean(axis=(2, 3), keepdims=True)
+    return torch.from_numpy(values).float()
+
+
+def _filtered(squares: Tensor) -> Tensor:
+    """How strongly random filters answer the optical density, in grey and two colour contrasts."""
+    red, green, blue = ((squares + 1.0) / 256).log_().neg_().unbind(dim=-1)
+    image = torch.stack([(red + green + blue) / 3, 2 * (red - green), 2 * (blue - green)], dim=1)
+    parts = []
+    for scale in range(_SCALES):
+        answers = conv2d(image, _filters(), stride=1 if scale else 3).relu_().flatten(2)
+        parts.append((answers.mean(dim=2) + 1e-3).log())
+        parts.append((answers.square_().mean(dim=2) + 1e-5).log() / 2)
+        image = avg_pool2d(image, 2)
+    return torch.cat([*parts, image.mean(dim=(2, 3)), image.std(dim=(2, 3))], dim=1)

@@ -1,0 +1,60 @@
+"""Whether a slide looks like those that a model learnt from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_histograph.nn.scaling import spread
+
+_SHRINKAGE = 0.3
+_FOLDS, _LEAST_PATIENTS = 5, 3
+# How many robust standard deviations past the usual distance a slide may lie.
+_TOLERANCE = 2.5 * 1.4826
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """A Gaussian of the training squares' appearance, and how far from it a slide's mean may lie.
+
+    Attributes:
+        whitening: (D, D), under which the distance is Euclidean.
+        limit: infinite if there were too few patients to tell what is usual.
+    """
+
+    mean: Tensor
+    whitening: Tensor
+    limit: Tensor
+
+    @classmethod
+    def of(cls, slides: Sequence[Tensor], groups: Sequence[int]) -> Self:
+        """The limit comes from patients who are held out in turn, as new ones will be."""
+        whole, patients = cls._fitted(slides), np.unique(groups, return_inverse=True)[1]
+        if patients.max() + 1 < _LEAST_PATIENTS:
+            return whole
+        distances, folds = [], patients % _FOLDS
+        for fold in np.unique(folds):
+            rest = cls._fitted(list(compress(slides, folds != fold)))
+            distances += [rest.distance(slide) for slide in compress(slides, folds == fold)]
+        usual = np.median(distances)
+        limit = usual + _TOLERANCE * np.median(np.abs(np.array(distances) - usual))
+        return replace(whole, limit=torch.tensor(limit))
+
+    @classmethod
+    def _fitted(cls, slides: Sequence[Tensor]) -> Self:
+        rows = torch.cat(list(slides))
+        mean, deviation = rows.mean(dim=0), spread(rows)
+        scaled, identity = (rows - mean) / deviation, torch.eye(len(mean))
+        factor = torch.linalg.cholesky(scaled.T @ scaled / len(rows) + _SHRINKAGE * identity)
+        whitening = torch.linalg.solve_triangular(factor, identity, upper=False) / deviation
+        return cls(mean, whitening.contiguous(), torch.tensor(torch.inf))
+
+    def distance(self, slide: Tensor) -> float:
+        return float((self.whitening @ (slide.mean(dim=0) - self.mean)).norm())
+
+    def is_strange(self, slide: Tensor) -> bool:
+        return self.distance(slide) > float(self.limit)

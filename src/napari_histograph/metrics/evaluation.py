@@ -1,0 +1,162 @@
+"""What an evaluation found, as plain data. The report, tables and widget are views of it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_histograph.errors import SlideError
+from napari_histograph.metrics.bootstrap import Estimate, resample
+from napari_histograph.metrics.scores import METRICS, Calls, Indices
+from napari_histograph.progress import Progress
+from napari_histograph.settings import Recipe
+
+HEADLINE = ("macro_f1", "auc", "accuracy")
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of the classifier, without any encoder. `flops` are for a slide of the median size."""
+
+    parameters: int
+    flops: int
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A slide of the cohort.
+
+    Attributes:
+        group: a number that a patient's slides, and copies of an image, share.
+        result: its result folder, if a saved model called it.
+    """
+
+    slide: Path
+    name: str
+    label: int
+    patient: str | None
+    group: int
+    result: Path | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One repeat: (N,) the subjects that it tested, the calls on them, and which were flagged."""
+
+    subjects: Indices
+    calls: Calls
+    unfamiliar: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """All the runs of one method."""
+
+    settings: Recipe
+    runs: Sequence[Run]
+    cost: Cost | None = None
+
+    @cached_property
+    def pooled(self) -> Run:
+        """The runs, end to end."""
+        runs = self.runs
+        labels, chances, calls = (
+            np.concatenate([getattr(run.calls, name) for run in runs])
+            for name in ("labels", "probabilities", "calls")
+        )
+        return Run(
+            np.concatenate([run.subjects for run in runs]),
+            Calls(labels, chances, calls),
+            np.concatenate([run.unfamiliar for run in runs]),
+        )
+
+    def in_cell(self, label: int, call: int) -> Counter[int]:
+        """The subjects in a cell of the confusion matrix, with how many runs put each there."""
+        calls = self.pooled.calls
+        return Counter(
+            self.pooled.subjects[(calls.labels == label) & (calls.calls == call)].tolist()
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """
+    Attributes:
+        scores: by the keys of `measure`, each the mean over runs. Undefined ones are left out.
+        lead: how far the first method's scores lie above these, in the same resamples.
+    """
+
+    trial: Trial
+    scores: dict[str, Estimate]
+    lead: dict[str, Estimate]
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """
+    Attributes:
+        normal: the class that sensitivity and specificity take for "nothing found".
+        protocol: how the slides were divided, in a sentence.
+        parts: for each repeat, the part that each subject was in.
+        failures: the slides that could not be used.
+    """
+
+    folder: Path
+    version: str
+    classes: Sequence[str]
+    normal: int | None
+    subjects: Sequence[Subject]
+    protocol: str
+    parts: Sequence[Sequence[str]]
+    methods: dict[str, Scored]
+    caveats: Sequence[str]
+    failures: Sequence[SlideError]
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def comparisons(self) -> list[str]:
+        """The first method against each of the others, in words."""
+        first, lines = next(iter(self.methods)), []
+        for name, method in self.methods.items():
+            if (lead := method.lead.get("macro_f1")) and None not in (lead.low, lead.high):
+                verdict = (
+                    "is better than"
+                    if (lead.low or 0) > 0
+                    else "is worse than"
+                    if (lead.high or 0) < 0
+                    else "cannot be told from"
+                )
+                lines.append(f"{first} {verdict} {name}: macro-F1 {lead.summary(signed=True)}.")
+        return lines
+
+    def headline(self, name: str) -> str:
+        scores = self.methods[name].scores
+        return "; ".join(f"{METRICS[m]} {scores[m].summary()}" for m in HEADLINE if m in scores)
+
+    def summary(self) -> list[str]:
+        lines = [f"{name}: {self.headline(name)}" for name in self.methods]
+        return [self.protocol, *lines, *self.comparisons(), *self.caveats]
+
+
+def scored(
+    trials: dict[str, Trial], subjects: Sequence[Subject], normal: int | None, progress: Progress
+) -> dict[str, Scored]:
+    """Every method is scored on the same resamples, so that their differences are paired."""
+    groups, draws = [subject.group for subject in subjects], {}
+    for number, (name, trial) in enumerate(trials.items()):
+        progress.report("Scoring", number / len(trials))
+        runs = [(run.subjects, run.calls) for run in trial.runs]
+        draws[name] = resample(runs, groups, normal, progress)
+    first = next(iter(draws.values()))
+    return {
+        name: Scored(
+            trials[name], own.estimates(), {} if own is first else (first - own).estimates()
+        )
+        for name, own in draws.items()
+    }

@@ -1,0 +1,86 @@
+"""A linear classifier of slides, solved for directly, for a network to start from.
+
+A few dozen labels cannot teach a network, by gradient alone, which of thousands of patches matter:
+it learns the slides by heart first. A shrunken linear discriminant has too little freedom for that.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+# Added to the covariance of standardised features.
+_SHRINKAGE = 1.0
+_PATCHES_FOR_COVARIANCE = 20_000
+# The spread of attention's scores in each round. It sharpens slowly, or it would fix on noise.
+_SHARPNESS = (0.5, 1, 1.5, 2, 2, 3, 3, 3, 3)
+# How far a typical training slide's own logit starts above the mean logit.
+_MARGIN = 2.0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """(S, N, D) patches of S slides, and (S, N) which of the rows are patches and not padding."""
+
+    features: Tensor
+    present: Tensor
+
+    def pooled(self, salience: Tensor) -> Tensor:
+        """(S, D) each slide's mean under a softmax of its patches' salience."""
+        scores = (self.features @ salience).masked_fill(~self.present, -torch.inf)
+        return (scores.softmax(dim=1)[:, None] @ self.features)[:, 0]
+
+    def some(self, count: int) -> tuple[Tensor, Tensor]:
+        """About `count` patches, as many of each slide as it allows, and (count,) their slides."""
+        kept = self.present[:, : count // len(self.present) + 1]
+        return self.features[:, : kept.shape[1]][kept], kept.nonzero()[:, 0]
+
+
+@dataclass(frozen=True)
+class Discriminant:
+    """logits = `weight` (the slide's mean under a softmax of `salience` . x) + `bias`."""
+
+    salience: Tensor
+    weight: Tensor
+    bias: Tensor
+
+    def logits(self, slides: Sample) -> Tensor:
+        return slides.pooled(self.salience) @ self.weight.T + self.bias
+
+
+def discriminants(
+    slides: Sample, labels: Tensor, weights: Tensor, normal: int | None
+) -> list[Discriminant]:
+    """One for a finding that fills the slide and, if there is a `normal` class, one for a focus.
+
+    For a focus, each round pools the slides by the last round's salience, and takes as the next
+    salience the direction from normal tissue to what stood out in the other slides.
+    """
+    members = one_hot(labels) * weights[:, None]
+    members = (members / members.sum(dim=0)).T
+    flat = torch.zeros_like(slides.features[0, 0])
+    plain = members @ slides.pooled(flat)
+    patches, owners = slides.some(_PATCHES_FOR_COVARIANCE)
+    shares = (members.mean(dim=0) / owners.bincount())[owners]
+    offsets = (patches - plain[labels[owners]]) * shares.sqrt()[:, None]
+    factor = torch.linalg.cholesky(offsets.T @ offsets + _SHRINKAGE * torch.eye(len(flat)))
+
+    def whitened(rows: Tensor) -> Tensor:
+        return torch.cholesky_solve(rows.T, factor).T
+
+    def solved(salience: Tensor, means: Tensor) -> Discriminant:
+        weight = whitened(means - means.mean(dim=0))
+        bias = -(weight * (means + means.mean(dim=0))).sum(dim=1) / 2
+        logits = means @ weight.T + bias
+        scale = _MARGIN / (logits.diagonal().mean() - logits.mean()).clamp(min=1e-3)
+        return Discriminant(salience, weight * scale, bias * scale)
+
+    if normal is None:
+        return [solved(flat, plain)]
+    means, found = plain, torch.arange(len(plain)) != normal
+    for sharpness in _SHARPNESS:
+        lead = whitened((means[found].mean(dim=0) - (means[normal] + plain[normal]) / 2)[None])[0]
+        salience = lead * sharpness / (patches @ lead).std().clamp(min=1e-6)
+        means = members @ slides.pooled(salience)
+    return [solved(flat, plain), solved(salience, means)]

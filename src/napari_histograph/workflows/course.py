@@ -1,0 +1,86 @@
+"""One recipe on one cohort: its slides are read once, and may then be learnt from many times."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from napari_histograph import __version__
+from napari_histograph.cohort.split import deal_folds, hold_out
+from napari_histograph.features.appearance import appearance
+from napari_histograph.files.identity import digest
+from napari_histograph.imaging.slide import Slide
+from napari_histograph.methods.familiarity import Familiarity
+from napari_histograph.progress import Progress
+from napari_histograph.result import Result
+from napari_histograph.storage.cache import CHECKPOINTS, cache_folder
+from napari_histograph.training.lesson import Lesson, Split
+from napari_histograph.training.loop import Fit, fit
+from napari_histograph.workflows.family import Trainer
+from napari_histograph.workflows.graph_family import GraphTrainer
+from napari_histograph.workflows.inspection import Inspection, require_trainable
+from napari_histograph.workflows.tile_family import TileTrainer
+
+_MOST_NETWORKS = 10
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """Delete `checkpoint` once the outcome is safe. Until then, the same run resumes from it."""
+
+    lesson: Lesson
+    fit: Fit
+    familiarity: Familiarity
+    checkpoint: Path
+
+
+class Course:
+    def __init__(self, found: Inspection, scratch: Path) -> None:
+        self.found, self.scratch = require_trainable(found), scratch
+        self.trainer: Trainer = (TileTrainer if found.settings.votes else GraphTrainer)(
+            found, scratch
+        )
+        self.appearances: list[Tensor] = []
+
+    def gather(self, progress: Progress, earlier: "Course | None" = None) -> None:
+        """Read the slides, unless an `earlier` course on the same ones has. Any that fail leave."""
+        if earlier and self.trainer.share(earlier.trainer):
+            self.appearances, self.scratch = earlier.appearances, earlier.scratch
+            return
+
+        def add(slide: Slide, result: Result, part: Progress) -> None:
+            look = appearance(slide, result)
+            self.trainer.add(slide, result, part)
+            self.appearances.append(look)
+
+        self.found = require_trainable(self.found.visit(add, self.trainer.stage, progress))
+
+    def split(self, slides: Sequence[int], seed: int) -> Split:
+        """Set some of these slides aside for validation or, for an ensemble, each part in turn."""
+        found, recipe = self.found, self.trainer.recipe
+        labels, groups = ([each[n] for n in slides] for each in (found.labels, found.groups))
+        share, folds = recipe.validation_share, []
+        if share and recipe.ensemble and not recipe.votes:
+            folds = deal_folds(labels, groups, min(round(1 / share), _MOST_NETWORKS), seed)
+        held = [
+            np.array(slides)[f].tolist() for f in folds or [hold_out(labels, groups, share, seed)]
+        ]
+        return Split(found.classes, found.labels, found.groups, slides, held, seed)
+
+    def key(self, split: Split) -> str:
+        """Identifies what learning from a split gives."""
+        parts = split.classes, split.labels, split.groups, split.slides, split.folds, split.seed
+        recipe = self.trainer.recipe.model_dump()
+        return digest(__version__, recipe, self.trainer.inputs, self.found.contents, parts)
+
+    def learn(self, split: Split, progress: Progress) -> Learnt:
+        checkpoint = cache_folder() / CHECKPOINTS / f"{self.key(split)}.pt"
+        lesson = self.trainer.lesson(split, progress.silent())
+        outcome = fit(lesson, split, self.trainer.recipe, progress, checkpoint)
+        familiarity = Familiarity.of(
+            [self.appearances[index] for index in split.slides],
+            [split.groups[index] for index in split.slides],
+        )
+        return Learnt(lesson, outcome, familiarity, checkpoint)
