@@ -65,11 +65,11 @@ def _filters() -> Tensor:
 
 def _filtered(squares: Tensor) -> Tensor:
     """How strongly random filters answer the optical density, in grey and two colour contrasts."""
-    red, green, blue = ((squares + 1.0) / 256).log_().neg_().unbind(dim=-1)
+    red, green, blue = (squares.permute(3, 0, 1, 2).contiguous() + 1.0).div_(256).log_().neg_()
     image = torch.stack([(red + green + blue) / 3, 2 * (red - green), 2 * (blue - green)], dim=1)
     parts = []
     for scale in range(_SCALES):
-        answers = conv2d(image, _filters(), stride=1 if scale else 3).relu_().flatten(2)
+        answers = conv2d(image, _filters(), stride=max(3 - scale, 1)).relu_().flatten(2)
         parts.append((answers.mean(dim=2) + 1e-3).log())
         parts.append((answers.square_().mean(dim=2) + 1e-5).log() / 2)
         image = avg_pool2d(image, 2)

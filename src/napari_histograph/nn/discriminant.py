@@ -4,14 +4,15 @@ A few dozen labels cannot teach a network, by gradient alone, which of thousands
 it learns the slides by heart first. A shrunken linear discriminant has too little freedom for that.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-# Added to the covariance of standardised features.
-_SHRINKAGE = 1.0
+# Added to the covariance of standardised features: that of patches, and that of whole slides.
+_PATCH_SHRINKAGE, _SLIDE_SHRINKAGE = 1.0, 0.1
 _PATCHES_FOR_COVARIANCE = 20_000
 # The spread of attention's scores in each round. It sharpens slowly, or it would fix on noise.
 _SHARPNESS = (0.5, 1, 1.5, 2, 2, 3, 3, 3, 3)
@@ -60,27 +61,33 @@ def discriminants(
     members = one_hot(labels) * weights[:, None]
     members = (members / members.sum(dim=0)).T
     flat = torch.zeros_like(slides.features[0, 0])
-    plain = members @ slides.pooled(flat)
-    patches, owners = slides.some(_PATCHES_FOR_COVARIANCE)
-    shares = (members.mean(dim=0) / owners.bincount())[owners]
-    offsets = (patches - plain[labels[owners]]) * shares.sqrt()[:, None]
-    factor = torch.linalg.cholesky(offsets.T @ offsets + _SHRINKAGE * torch.eye(len(flat)))
 
-    def whitened(rows: Tensor) -> Tensor:
-        return torch.cholesky_solve(rows.T, factor).T
-
-    def solved(salience: Tensor, means: Tensor) -> Discriminant:
-        weight = whitened(means - means.mean(dim=0))
+    def solved(salience: Tensor) -> Discriminant:
+        pooled = slides.pooled(salience)
+        means = members @ pooled
+        whiten = _whitening(pooled - means[labels], members.mean(dim=0), _SLIDE_SHRINKAGE)
+        weight = whiten(means - means.mean(dim=0))
         bias = -(weight * (means + means.mean(dim=0))).sum(dim=1) / 2
         logits = means @ weight.T + bias
         scale = _MARGIN / (logits.diagonal().mean() - logits.mean()).clamp(min=1e-3)
         return Discriminant(salience, weight * scale, bias * scale)
 
     if normal is None:
-        return [solved(flat, plain)]
-    means, found = plain, torch.arange(len(plain)) != normal
+        return [solved(flat)]
+    means = plain = members @ slides.pooled(flat)
+    patches, owners = slides.some(_PATCHES_FOR_COVARIANCE)
+    shares = (members.mean(dim=0) / owners.bincount())[owners]
+    whiten = _whitening(patches - plain[labels[owners]], shares, _PATCH_SHRINKAGE)
     for sharpness in _SHARPNESS:
-        lead = whitened((means[found].mean(dim=0) - (means[normal] + plain[normal]) / 2)[None])[0]
+        found = means[torch.arange(len(means)) != normal].mean(dim=0, keepdim=True)
+        lead = whiten(found - (means[normal] + plain[normal]) / 2)[0]
         salience = lead * sharpness / (patches @ lead).std().clamp(min=1e-6)
         means = members @ slides.pooled(salience)
-    return [solved(flat, plain), solved(salience, means)]
+    return [solved(flat), solved(salience)]
+
+
+def _whitening(offsets: Tensor, shares: Tensor, shrinkage: float) -> Callable[[Tensor], Tensor]:
+    """Divides rows by the shrunken covariance of (N, D) offsets, whose (N,) shares sum to one."""
+    covariance = (offsets.T * shares) @ offsets
+    factor = torch.linalg.cholesky(covariance + shrinkage * torch.eye(len(covariance)))
+    return lambda rows: torch.cholesky_solve(rows.T, factor).T
