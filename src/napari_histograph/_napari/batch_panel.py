@@ -4,14 +4,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from magicgui.widgets import FileEdit
 from qtpy.QtCore import QTimer, Signal
-from qtpy.QtWidgets import QPlainTextEdit, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QPlainTextEdit, QWidget
 
 import napari_histograph as api
-from napari_histograph._napari.forms import Advanced, form, path_of
+from napari_histograph._napari.forms import Advanced, Suggestion, folder_field, form, path_of
 from napari_histograph._napari.jobs import JobBar
-from napari_histograph._napari.parts import Folding, button, pause
+from napari_histograph._napari.parts import Folding, button, lay_out, pause
 from napari_histograph._napari.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -33,10 +32,10 @@ class BatchPanel(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.workspace, self.jobs = workspace, JobBar()
-        self.slides = FileEdit(mode="d", label="Slides folder", nullable=True)
-        self.model = FileEdit(mode="d", label="Model", nullable=True)
+        self.slides = folder_field("Slides folder", hint="to classify")
+        self.model = folder_field("Model", hint="a folder from Train")
         tip = "A folder of results to review, or a new one to classify into."
-        self.results = FileEdit(mode="d", label="Results", nullable=True, tooltip=tip)
+        self.results = folder_field("Results", tip, "new, or to go on with")
         self._form = form(self.slides, self.model, self.results)
         self.advanced = Advanced("slide_mpp", "model_mpp", "device", "weights")
         self.start_button = button("Classify the folder", self._start)
@@ -45,12 +44,9 @@ class BatchPanel(QWidget):
         self.problems = QPlainTextEdit(readOnly=True)
         self.problems.setFixedHeight(60)
         self.problems.hide()
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for part in (self.folding, self.jobs, self.problems):
-            layout.addWidget(part)
+        lay_out(self, self.folding, self.jobs, self.problems)
 
-        self._suggested: Path | None = None
+        self._suggestion = Suggestion(self.results)
         self._failures: list[str] = []
         self._settle, self._poll = pause(self, self._chosen), QTimer(self)
         self._poll.timeout.connect(self.grown)
@@ -86,9 +82,8 @@ class BatchPanel(QWidget):
             self.model.line_edit.value = str(self.workspace.model or "")
 
     def _suggest(self) -> None:
-        if (slides := path_of(self.slides)) and path_of(self.results) == self._suggested:
-            self._suggested = slides.parent / f"{slides.name}-results"
-            self.results.line_edit.value = str(self._suggested)
+        if slides := path_of(self.slides):
+            self._suggestion.offer(slides.parent / f"{slides.name}-results")
 
     def _lock(self, busy: bool) -> None:
         for part in (self._form.native, self.advanced, self.start_button):

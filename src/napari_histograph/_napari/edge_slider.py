@@ -2,10 +2,10 @@
 
 import numpy as np
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QSlider, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QSlider, QWidget
 
-from napari_histograph._napari.graph_layers import MOST_DRAWN
-from napari_histograph._napari.parts import Legend, TextLabel, pause
+from napari_histograph._napari.graph_layers import MOST_DRAWN, joined
+from napari_histograph._napari.parts import Legend, TextLabel, lay_out, pause
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.exports.legends import FIXED
 from napari_histograph.exports.names import EDGES
@@ -19,18 +19,12 @@ class EdgeSlider(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.workspace = workspace
-        self.slider, self.caption, legend = (
-            QSlider(Qt.Orientation.Horizontal),
-            TextLabel(),
-            Legend(),
-        )
+        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.caption, legend = TextLabel(), Legend()
         self.slider.setRange(0, _STEPS)
         self.slider.setToolTip("Join patches whose features are at most this far apart.")
         legend.show_entries(FIXED[EDGES])
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for part in (self.caption, self.slider, legend):
-            layout.addWidget(part)
+        lay_out(self, self.caption, self.slider, legend)
         self._stops = np.zeros(_STEPS + 1)
         self._settle = pause(self, self._move)
         self.slider.valueChanged.connect(lambda: self._settle.start(_PAUSE_MS))
@@ -56,6 +50,6 @@ class EdgeSlider(QWidget):
 
     def _describe(self) -> None:
         if self.workspace.result and (graph := self.workspace.result.graph):
-            count = np.count_nonzero(graph.distances <= graph.threshold)
+            count = np.count_nonzero(joined(graph))
             sampled = ". Zoom in to see them all" if count > MOST_DRAWN else ""
             self.caption.setText(f"Edge threshold {graph.threshold:.3g}: {count:,} edges{sampled}")

@@ -1,12 +1,21 @@
 """A call, and the ways to look into it. Classify and Review each have one."""
 
-from qtpy.QtWidgets import QComboBox, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_histograph import findings
 from napari_histograph._napari.gallery import Gallery
 from napari_histograph._napari.keys import Keys
 from napari_histograph._napari.overview import Overview
-from napari_histograph._napari.parts import Legend, TextLabel, button, column, in_front, row
+from napari_histograph._napari.parts import (
+    Legend,
+    TextLabel,
+    button,
+    column,
+    in_front,
+    lay_out,
+    narrow_choice,
+    row,
+)
 from napari_histograph._napari.tally import Tally
 from napari_histograph._napari.verdict import Verdict
 from napari_histograph._napari.workspace import Workspace
@@ -21,25 +30,15 @@ class EvidencePanel(QWidget):
         super().__init__()
         self.workspace, self._dock = workspace, dock
         self.verdict, self.second, self.legend = Verdict(), TextLabel(), Legend()
-        self.shown, self.overview, self.place = QComboBox(), Overview(workspace), TextLabel()
-        self.shown.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.shown, self.overview, self.place = narrow_choice(), Overview(workspace), TextLabel()
         self.shown.setToolTip("What is drawn. S shows the slide alone, and goes back.")
         self.gallery, self.tally = Gallery(workspace), Tally(workspace)
         self.back_button = button("◀", lambda: self._jump(-1), "The region before (Shift+R).")
         self.next_button = button("▶", lambda: self._jump(1), "The next strongest region (R).")
         self.top_button = button("Top patches", lambda: self.gallery.show_strongest(self._label()))
         jumps = row(self.back_button, self.next_button, self.top_button)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        beside = column(self.shown, self.legend, self.place, jumps)
-        for part in (
-            self.verdict,
-            self.second,
-            row(self.overview, beside),
-            self.gallery,
-            self.tally,
-        ):
-            layout.addWidget(part)
+        beside = row(self.overview, column(self.shown, self.legend, self.place, jumps))
+        lay_out(self, self.verdict, self.second, beside, self.gallery, self.tally)
         self._peaks: list[int] = []
         self._at, self._covered, self._marked = -1, "", ""
         actions = {"R": lambda: self._jump(1), "Shift+R": lambda: self._jump(-1), "S": self._peek}

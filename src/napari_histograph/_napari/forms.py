@@ -50,13 +50,33 @@ def setting_field(name: str) -> Any:
     if name == "weights":
         return FileEdit(mode="r", filter="*.safetensors", nullable=True, **common)
     if name == "start_from":
-        return FileEdit(mode="d", nullable=True, **common)
+        return folder_field(**common)
     if get_origin(field.annotation) is Literal:
         choices = [("default", ""), *((choice, choice) for choice in get_args(field.annotation))]
         return ComboBox(choices=choices, **common)
     edit = LineEdit(**common)
     show_default(edit, field.default)
     return edit
+
+
+def folder_field(label: str, tooltip: str = "", hint: str = "", name: str = "") -> FileEdit:
+    """`hint` shows while it is empty."""
+    field = FileEdit(mode="d", nullable=True, label=label, tooltip=tooltip, name=name)
+    field.line_edit.native.setPlaceholderText(hint)
+    return field
+
+
+class Suggestion:
+    """Fills a field, until the user puts a path of their own in it."""
+
+    def __init__(self, field: FileEdit) -> None:
+        self._field = field
+        self._offered: Path | None = None
+
+    def offer(self, path: Path) -> None:
+        if path_of(self._field) in (None, self._offered):
+            self._offered = path
+            self._field.line_edit.value = str(path)
 
 
 def show_default(field: Any, default: object) -> None:
@@ -78,7 +98,11 @@ def typed(field: Any) -> Any:
 
 
 def form(*fields: Any) -> Container:
-    container = Container(widgets=list(fields))
+    container = Container()
+    container.extend(fields)  # magicgui lines up the labels only of fields that are added later.
+    for field in fields:
+        if isinstance(field, FileEdit):
+            field.choose_btn.text = "Choose…"  # Its own words leave the path no room.
     container.margins = (0, 0, 0, 0)
     return container
 

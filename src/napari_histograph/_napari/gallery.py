@@ -3,12 +3,12 @@
 from typing import Any
 
 from qtpy.QtGui import QColor, QPixmap
-from qtpy.QtWidgets import QLineEdit, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QLineEdit, QWidget
 
 from napari_histograph import findings
 from napari_histograph._napari.jobs import JobBar
 from napari_histograph._napari.outline_layers import neighbours_layer
-from napari_histograph._napari.parts import TextLabel, column
+from napari_histograph._napari.parts import TextLabel, column, lay_out
 from napari_histograph._napari.patch_strip import (
     COUNT,
     NUMBER,
@@ -40,10 +40,7 @@ class Gallery(QWidget):
         self.name = QLineEdit(placeholderText="Name this cluster", maxLength=60)
         self.patches, self.training = PatchStrip(), PatchStrip()
         self._legend = column(self.clusters, self.collapsed, self.name)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for part in (self._legend, self.patches, self.training, self.jobs):
-            layout.addWidget(part)
+        lay_out(self, self._legend, self.patches, self.training, self.jobs)
         self.level: int | None = None
         self._found: dict[int, findings.Cluster] = {}
         self._picked: int | None = None

@@ -5,15 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import (
-    QHBoxLayout,
-    QProgressBar,
-    QPushButton,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QProgressBar, QWidget
 
-from napari_histograph._napari.parts import TextLabel
+from napari_histograph._napari.parts import TextLabel, button, lay_out, row
 from napari_histograph._napari.runner import Runner, log_failure
 from napari_histograph.errors import Cancelled, HistographError, OccupiedError
 from napari_histograph.progress import Progress, Step
@@ -22,7 +16,7 @@ _BAR_STEPS = 1000
 
 
 class JobBar(QWidget):
-    """Shows a `Runner`'s job."""
+    """Shows a `Runner`'s job, and takes no room when it has nothing to say."""
 
     busy_changed = Signal(bool)
 
@@ -30,25 +24,17 @@ class JobBar(QWidget):
         """A `quiet` bar shows only what goes wrong: its jobs are over in a moment."""
         super().__init__()
         self._quiet = quiet
-        self.bar, self.message = QProgressBar(), TextLabel()
-        self.cancel_button, self.replace_button = QPushButton("Cancel"), QPushButton("Replace it")
-        row, column = QHBoxLayout(), QVBoxLayout(self)
-        row.addWidget(self.bar, 1)
-        row.addWidget(self.cancel_button)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addLayout(row)
-        column.addWidget(self.message)
-        column.addWidget(self.replace_button)
-        self.provisional = TextLabel()
-        column.addWidget(self.provisional)
+        self.bar, self.message, self.provisional = QProgressBar(), TextLabel(), TextLabel()
+        self.cancel_button = button("Cancel", self.cancel)
+        self.replace_button = button("Replace it", lambda: self._replace and self._replace())
+        self._running = row(self.bar, self.cancel_button)
+        lay_out(self, self._running, self.message, self.replace_button, self.provisional)
         self.runner = Runner(self)
         self._replace: Callable[[], None] | None = None
         self._stage, self._stage_began = "", 0.0
         self.runner.busy_changed.connect(self._show_busy)
         self.runner.stepped.connect(self._show_step)
         self.runner.failed.connect(self.show_error)
-        self.cancel_button.clicked.connect(self.cancel)
-        self.replace_button.clicked.connect(lambda: self._replace and self._replace())
         self._show_busy(False)
 
     @property
@@ -90,6 +76,7 @@ class JobBar(QWidget):
         self.message.setText(text)
         self.message.set_problem(problem)
         self.replace_button.hide()
+        self.setVisible(bool(text))
 
     def show_error(self, error: Exception) -> None:
         if isinstance(error, OccupiedError) and self._replace:
@@ -111,8 +98,7 @@ class JobBar(QWidget):
     def _show_busy(self, busy: bool) -> None:
         self.provisional.setText("")
         shown = busy and not self._quiet
-        self.bar.setVisible(shown)
-        self.cancel_button.setVisible(shown)
+        self._running.setVisible(shown)
         self.say("Starting…" if shown else "")
         self.busy_changed.emit(busy)
 

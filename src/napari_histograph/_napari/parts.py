@@ -3,18 +3,22 @@
 from collections.abc import Callable, Iterable
 from html import escape
 
-from qtpy.QtCore import QObject, QSize, Qt, QTimer
+from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer
 from qtpy.QtWidgets import (
+    QComboBox,
     QHBoxLayout,
     QLabel,
     QPushButton,
     QScrollArea,
     QSizePolicy,
+    QSlider,
     QVBoxLayout,
     QWidget,
 )
 
 from napari_histograph.exports.colours import PROBLEM, Colour, css
+
+_LAYOUT_MS = 30
 
 
 class TextLabel(QLabel):
@@ -85,21 +89,28 @@ def pause(owner: QObject, action: Callable[[], object]) -> QTimer:
     return timer
 
 
-def column(*parts: QWidget) -> QWidget:
-    return _holder(QVBoxLayout, parts)
-
-
-def row(*parts: QWidget) -> QWidget:
-    return _holder(QHBoxLayout, parts)
-
-
-def _holder(kind: type, parts: Iterable[QWidget]) -> QWidget:
-    holder = QWidget()
-    layout = kind(holder)
+def lay_out(holder: QWidget, *parts: QWidget, across: bool = False) -> QWidget:
+    """Put the parts in `holder`, one under another or `across`, with no margin."""
+    layout = (QHBoxLayout if across else QVBoxLayout)(holder)
     layout.setContentsMargins(0, 0, 0, 0)
     for part in parts:
         layout.addWidget(part)
     return holder
+
+
+def column(*parts: QWidget) -> QWidget:
+    return lay_out(QWidget(), *parts)
+
+
+def row(*parts: QWidget) -> QWidget:
+    return lay_out(QWidget(), *parts, across=True)
+
+
+def narrow_choice() -> QComboBox:
+    """A long entry is cut, and does not widen the dock."""
+    made = QComboBox(minimumWidth=90)
+    made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+    return made
 
 
 def in_front(dock: QWidget) -> bool:
@@ -108,11 +119,19 @@ def in_front(dock: QWidget) -> bool:
 
 
 def scroll_to(part: QWidget) -> None:
-    holder = part.parent()
-    while holder is not None and not isinstance(holder, QScrollArea):
-        holder = holder.parent()
-    if holder is not None:
-        holder.ensureWidgetVisible(part, 0, 0)
+    """Bring a part into view, once the layouts have made room for it."""
+
+    def scroll() -> None:
+        timer.deleteLater()
+        dock = part.parent()
+        while dock is not None and not isinstance(dock, QScrollArea):
+            dock = dock.parent()
+        if dock is not None:
+            top = part.mapTo(dock.widget(), part.rect().topLeft()).y()
+            for y in (top + part.height(), top):  # If it is too tall, its top wins.
+                dock.ensureVisible(0, y, 0, 0)
+
+    (timer := pause(part, scroll)).start(_LAYOUT_MS)
 
 
 class Folding(QWidget):
@@ -121,17 +140,29 @@ class Folding(QWidget):
     def __init__(self, title: str, *parts: QWidget) -> None:
         super().__init__()
         self._title, self._content = title, column(*parts)
-        self.toggle = button("", lambda: self.set_open(self._content.isHidden()))
-        self.toggle.setStyleSheet("text-align: left; background: transparent; padding: 2px")
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.toggle)
-        layout.addWidget(self._content)
+        self.toggle = button("", self._toggle)
+        self.toggle.setStyleSheet(
+            "text-align: left; background: transparent; border: 0; padding: 2px"
+        )
+        lay_out(self, self.toggle, self._content)
         self.set_open(False)
+
+    def _toggle(self) -> None:
+        self.set_open(self._content.isHidden())
+        scroll_to(self)
 
     def set_open(self, opened: bool) -> None:
         self._content.setVisible(opened)
         self.toggle.setText(f"{'▾' if opened else '▸'} {self._title}")
+
+
+class _WheelGuard(QObject):
+    """Scrolling past a drop-down or a slider must not change it."""
+
+    def eventFilter(self, _: QObject, event: QEvent) -> bool:
+        if wheel := event.type() == QEvent.Type.Wheel:
+            event.ignore()  # So that it goes on to the dock.
+        return wheel
 
 
 class Dock(QScrollArea):
@@ -141,6 +172,9 @@ class Dock(QScrollArea):
         content = column(*parts)
         content.layout().setContentsMargins(6, 6, 6, 6)
         content.layout().addStretch()
+        guard = _WheelGuard(self)
+        for control in content.findChildren(QComboBox) + content.findChildren(QSlider):
+            control.installEventFilter(guard)
         self.setWidget(content)
         self.setWidgetResizable(True)
         self.setMinimumWidth(380)

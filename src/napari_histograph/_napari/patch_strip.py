@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from qtpy.QtCore import QSize, Qt, Signal
 from qtpy.QtGui import QIcon, QImage, QPixmap
-from qtpy.QtWidgets import QListWidget, QListWidgetItem, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
-from napari_histograph._napari.parts import TextLabel, pause, scroll_to
+from napari_histograph._napari.parts import TextLabel, lay_out, scroll_to
 from napari_histograph.imaging.grid import Integers
 from napari_histograph.imaging.slide import Level, Pixels, Slide
 
-COUNT, _SIDE, _LAYOUT_MS = 8, 80, 30
+COUNT, _SIDE = 8, 80
 PIXELS = 2 * _SIDE  # Twice over, for sharp screens.
 NUMBER = Qt.ItemDataRole.UserRole
 
@@ -26,11 +26,7 @@ class PatchStrip(QWidget):
         self.pictures.setViewMode(QListWidget.ViewMode.IconMode)
         self.pictures.setMovement(QListWidget.Movement.Static)
         self.pictures.itemClicked.connect(lambda item: self.chosen.emit(item.data(NUMBER)))
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.caption)
-        layout.addWidget(self.pictures)
-        self._reveal = pause(self, lambda: scroll_to(self))
+        lay_out(self, self.caption, self.pictures)
         self.hide()
 
     def fill(self, caption: str, patches: Sequence[tuple[int, Pixels, str]]) -> None:
@@ -45,7 +41,7 @@ class PatchStrip(QWidget):
         self.pictures.setVisible(bool(patches))
         self.show()
         if patches:
-            self._reveal.start(_LAYOUT_MS)
+            scroll_to(self)
 
 
 def read_boxes(

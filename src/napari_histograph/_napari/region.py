@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from qtpy.QtWidgets import QHBoxLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_histograph._napari import layers
-from napari_histograph._napari.parts import button
+from napari_histograph._napari.parts import button, lay_out
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.errors import SettingsError
 from napari_histograph.exports.names import REGION
@@ -19,10 +19,7 @@ class RegionButtons(QWidget):
         self.draw_button = button("Draw a region", self._draw)
         self.draw_button.setToolTip("Then drag a rectangle on the slide.")
         self.classify_button = button("Classify this region", classify)
-        row = QHBoxLayout(self)
-        row.setContentsMargins(0, 0, 0, 0)
-        row.addWidget(self.draw_button)
-        row.addWidget(self.classify_button)
+        lay_out(self, self.draw_button, self.classify_button, across=True)
         workspace.changed.connect(self._refresh)
         self._refresh()
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from magicgui.widgets import FileEdit
-from qtpy.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_histograph._napari.forms import form, path_of
 from napari_histograph._napari.jobs import JobBar
-from napari_histograph._napari.parts import button
+from napari_histograph._napari.parts import button, lay_out
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.exports.names import TISSUE
 from napari_histograph.workflows.export import export_all
@@ -24,10 +24,7 @@ class Brushes(QWidget):
         self.paint_button = button("Paint in", lambda: self._take("paint"))
         self.erase_button = button("Paint out", lambda: self._take("erase"))
         self.reset_button = button("Undo all painting", reset)
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for brush in (self.paint_button, self.erase_button, self.reset_button):
-            layout.addWidget(brush)
+        lay_out(self, self.paint_button, self.erase_button, self.reset_button, across=True)
         workspace.changed.connect(self._refresh)
         self._refresh()
 
@@ -54,10 +51,7 @@ class ExportPanel(QWidget):
             "Export this slide", self._export, "GeoJSON, tables, a report and the view."
         )
         self._form = form(self.folder)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for part in (self._form.native, self.button, self.jobs):
-            layout.addWidget(part)
+        lay_out(self, self._form.native, self.button, self.jobs)
         self.jobs.busy_changed.connect(self.button.setDisabled)
         workspace.changed.connect(self._refresh)
 

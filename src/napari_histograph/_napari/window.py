@@ -21,8 +21,8 @@ def view(slide: str | Path | None = None, *, model: str | Path | None = None) ->
 
     viewer = napari.Viewer(title="Histograph")
     # napari's own first size leaves little room for a slide between two docks.
-    screen = QApplication.primaryScreen().availableSize() * 0.9
-    viewer.window.resize(screen.width(), screen.height())
+    screen = QApplication.primaryScreen().availableGeometry().adjusted(20, 40, -20, -20)
+    viewer.window.set_geometry(*screen.getRect())
     furnish(viewer, slide, model)
     QTimer.singleShot(0, viewer.reset_view)
     napari.run()
@@ -39,7 +39,7 @@ def furnish(viewer: Any, slide: str | Path | None, model: str | Path | None) -> 
     }
     for name, (dock, _) in docked.items():
         dock.setWindowTitle(name)  # With the plugin's name after it, a tab cannot be read.
-    _make_room(docked["Review"][0])
+    _arrange(docked["Review"][0])
     workspace = Workspace.of(viewer)
     reviewing = bool(slide and is_worklist(slide))
     if slide and reviewing:
@@ -48,22 +48,24 @@ def furnish(viewer: Any, slide: str | Path | None, model: str | Path | None) -> 
         workspace.open(slide)
     if model:
         workspace.choose_model(Path(model))
-    docked["Review" if reviewing else "Classify" if model or workspace.result else "Slide"][
-        0
-    ].raise_()
+    first = "Review" if reviewing else "Classify" if model or workspace.result else "Slide"
+    docked[first][0].raise_()
     return {name: widget for name, (_, widget) in docked.items()}
 
 
-def _make_room(last: Any) -> None:
+def _arrange(last: Any) -> None:
     """On a laptop, napari's own two docks become tabs beside ours, so the slide has the window."""
-    from qtpy.QtWidgets import QDockWidget
+    from qtpy.QtWidgets import QApplication, QDockWidget, QTabWidget
 
-    if (window := last.parent()).width() < _ROOM_FOR_TWO_DOCKS:
+    window = last.parent()
+    window.setTabPosition(window.dockWidgetArea(last), QTabWidget.TabPosition.North)
+    if window.width() < _ROOM_FOR_TWO_DOCKS:
         for name, title in ("layer list", "Layers"), ("layer controls", "Tools"):
             if dock := window.findChild(QDockWidget, name):
                 window.addDockWidget(window.dockWidgetArea(last), dock)
                 window.tabifyDockWidget(last, last := dock)
                 dock.setWindowTitle(title)
+    QApplication.processEvents()  # Until the tabs are laid out, none can be raised.
 
 
 def _require_qt() -> None:
