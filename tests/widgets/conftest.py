@@ -1,8 +1,10 @@
+import shutil
 import threading
 
 import pytest
 from window import Window
 
+import napari_histograph as hg
 from napari_histograph._napari.window import furnish
 
 
@@ -20,3 +22,13 @@ def window(make_napari_viewer, qtbot, npe2pm):
         lambda: not [t for t in threading.enumerate() if t.name.startswith("histograph")],
         timeout=30_000,
     )
+
+
+@pytest.fixture
+def results(model, slide, cohort, tmp_path):
+    """Of the biopsy and two small slides, all in a folder that can be moved."""
+    (slides := tmp_path / "disk/slides").mkdir(parents=True)
+    for path in (slide, *cohort.glob("*/p[01]/*")):
+        shutil.copy(path, slides)
+    hg.predict(model, slides, tmp_path / "a/b/c/results")
+    return tmp_path / "a/b/c/results"

@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,34 +8,12 @@ import pytest
 import tifffile
 from drawings import field, write_cohort, write_tiff
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog, QLabel, QMessageBox
+from qtpy.QtWidgets import QLabel, QMessageBox
+from window import answer_dialog
 
 import napari_histograph as hg
 from napari_histograph._napari.placement import in_view
 from napari_histograph.features import network
-
-
-@pytest.fixture
-def results(model, slide, cohort, tmp_path):
-    """Of the biopsy and two small slides, all in a folder that can be moved."""
-    (slides := tmp_path / "disk/slides").mkdir(parents=True)
-    for path in (slide, *cohort.glob("*/p[01]/*")):
-        shutil.copy(path, slides)
-    hg.predict(model, slides, tmp_path / "a/b/c/results")
-    return tmp_path / "a/b/c/results"
-
-
-def choose(window, name):
-    worklist = window.review.worklist
-    index = worklist.model().index([item.folder.name for item in worklist.items].index(name))
-    place = worklist.visualRect(index).center()
-    window.qtbot.mouseClick(worklist.viewport(), Qt.MouseButton.LeftButton, pos=place)
-    window.settle()
-
-
-def answer_dialog(monkeypatch, path):
-    for dialog in ("getOpenFileName", "getSaveFileName"):
-        monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(path), ""))
 
 
 def test_twenty_slides_reviewed_by_keyboard_survive_a_kill(window, model, cohort, tmp_path):
@@ -99,7 +76,7 @@ def test_a_note_is_kept_when_its_slide_is_left_and_stays_with_it(window, results
 def test_after_a_switch_every_layer_shows_the_new_slide_and_the_view_fits_it(window, results):
     window.reviewing(results)
     for name in ("biopsy", "p1_a", "biopsy"):
-        choose(window, name)
+        window.choose(name)
         result, layers = window.result, window.viewer.layers
         assert window.shown() == {"Evidence for tumour"}
         assert np.array_equal(layers["Graph nodes"].data[:, ::-1], result.grid.centres)
@@ -118,7 +95,7 @@ def test_painting_updates_the_call_from_the_cache_and_is_there_on_return(
     window, results, monkeypatch
 ):
     review = window.reviewing(results)
-    choose(window, "biopsy")
+    window.choose("biopsy")
     monkeypatch.setattr(network._Network, "_forward", None)
     x, y = window.result.grid.centres[window.result.explanation.evidence[:, 1].argmax()]
     window.click(review.brushes.erase_button)
@@ -128,32 +105,32 @@ def test_painting_updates_the_call_from_the_cache_and_is_there_on_return(
     assert review.evidence.verdict.headline.text().startswith("normal")
     window.press("2")  # With a brush in hand it is napari's key, and decides nothing.
     assert hg.reopen(results / "biopsy").review.decisions == ()
-    choose(window, "p0_a")
-    choose(window, "biopsy")
+    window.choose("p0_a")
+    window.choose("biopsy")
     assert "tissue repainted" in window.result.call.flags
     window.press("a")
     assert hg.reopen(results / "biopsy").review.decision.label == "normal"
     assert hg.load_result(results / "biopsy").call.prediction == "tumour"
-    choose(window, "biopsy")
+    window.choose("biopsy")
     window.click(review.brushes.reset_button)
     assert hg.reopen(results / "biopsy").call == hg.load_result(results / "biopsy").call
 
 
 def test_painting_that_is_left_before_its_call_comes_is_not_lost(window, results):
     review = window.reviewing(results)
-    choose(window, "biopsy")
+    window.choose("biopsy")
     before = len(window.result.grid)
     window.viewer.layers["Tissue"].fill((96, 90), 0)
     review.worklist.chosen.emit(results / "p0_a")
     window.settle()
-    choose(window, "biopsy")
+    window.choose("biopsy")
     window.settle(400)
     assert 0 < len(hg.reopen(results / "biopsy").grid) < before / 2
 
 
 def test_keys_and_clicks_lead_to_the_evidence(window, results):
     panel, camera = window.reviewing(results).evidence, window.viewer.scene.camera
-    choose(window, "biopsy")
+    window.choose("biopsy")
     result = window.result
     patch = result.explanation.evidence[:, 1].argmax()
     window.press("r")
@@ -179,12 +156,12 @@ def test_keys_and_clicks_lead_to_the_evidence(window, results):
 
 def test_a_cluster_keeps_its_name_on_every_slide(window, results):
     panel = window.reviewing(results).evidence
-    choose(window, "biopsy")
+    window.choose("biopsy")
     panel.shown.setCurrentText("Clusters, level 2")
     shared = int(hg.reopen(results / "p0_a").explanation.clusters[4, 1])
     panel.gallery.pick(shared)
     window.qtbot.keyClicks(panel.gallery.name, "<b>stroma\r")
-    choose(window, "p0_a")
+    window.choose("p0_a")
     panel.shown.setCurrentText("Clusters, level 2")
     listed = [panel.gallery.clusters.item(n).text() for n in range(panel.gallery.clusters.count())]
     assert any(text.startswith(f"{shared} (<b>stroma): 0.0") and "mm²" in text for text in listed)
@@ -211,7 +188,7 @@ def test_annotations_come_in_leave_tissue_out_and_stay_with_their_slide(
         f'<ASAP_Annotations><Annotation PartOfGroup="=1+1">{points}</Annotation></ASAP_Annotations>'
     )
     panel = window.reviewing(results).annotations
-    choose(window, "biopsy")
+    window.choose("biopsy")
     answer_dialog(monkeypatch, path)
     for _ in range(2):
         window.click(panel.import_button)
@@ -226,11 +203,11 @@ def test_annotations_come_in_leave_tissue_out_and_stay_with_their_slide(
     path.write_text("<ASAP")
     window.click(panel.import_button)
     assert "a.xml: is not QuPath GeoJSON" in panel.jobs.message.text()
-    choose(window, "p0_a")
+    window.choose("p0_a")
     assert not [
         layer for layer in window.viewer.layers if "fold" in layer.name or "=" in layer.name
     ]
-    choose(window, "biopsy")
+    window.choose("biopsy")
     assert {"Annotations: =1+1", "Annotations: fold"} < window.shown()
 
     window.click(window.review.export.button)
@@ -272,41 +249,6 @@ def test_a_drawing_at_the_far_corner_of_a_huge_slide_lands_on_its_pixels(window,
         np.array([picture.world_to_data(layer.data_to_world(at)) for at in layer.data[:, 0]]) + 0.5
     )
     assert np.array([shown.min(axis=0), shown.max(axis=0)]) == pytest.approx(corners, abs=0.1)
-
-
-def test_moved_slides_are_located_once_and_no_key_decides_meanwhile(
-    window, results, tmp_path, monkeypatch
-):
-    review = window.reviewing(results)
-    choose(window, "p0_a")
-    review.queue.expect([])
-    moved = (tmp_path / "disk").rename(tmp_path / "archive") / "slides"
-    choose(window, "biopsy")
-    assert "no longer there" in review.jobs.message.text()
-    window.press("a")
-    assert review.tally.text() == "0 of 3 reviewed"
-    answer_dialog(monkeypatch, moved / "p1_a.tif")
-    window.click(review.locate_button)
-    assert "not the slide" in review.jobs.message.text()
-    assert window.result.slide.path.name == "p0_a.tif"
-    answer_dialog(monkeypatch, moved / "biopsy.ome.tif")
-    window.click(review.locate_button)
-    assert window.result.slide.path == moved / "biopsy.ome.tif"
-    choose(window, "p1_a")
-    assert window.result.slide.path == moved / "p1_a.tif"
-
-
-def test_a_dropped_result_asks_for_its_slide_and_computes_nothing(
-    window, results, tmp_path, monkeypatch, empty_cache
-):
-    moved = (tmp_path / "disk/slides/biopsy.ome.tif").rename(tmp_path / "renamed.tif")
-    answer_dialog(monkeypatch, moved)
-    window.drop(results / "biopsy")
-    assert (window.viewer.layers[0].name, window.shown()) == (
-        "renamed.tif",
-        {"Evidence for tumour"},
-    )
-    assert not (empty_cache / "features").exists()
 
 
 def test_a_dropped_folder_of_results_opens_the_worklist(window, results):

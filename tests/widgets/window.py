@@ -6,10 +6,15 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QFileDialog
 
 from napari_histograph._napari.jobs import JobBar
 from napari_histograph._napari.parts import Folding
+
+
+def answer_dialog(monkeypatch, path):
+    for dialog in ("getOpenFileName", "getSaveFileName"):
+        monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(path), ""))
 
 
 @dataclass
@@ -61,6 +66,15 @@ class Window:
         self.settle(400)
         self.settle()
         return self.review
+
+    def choose(self, name):
+        """Click on a slide in Review's list."""
+        worklist = self.review.worklist
+        index = worklist.model().index([item.folder.name for item in worklist.items].index(name))
+        worklist.scrollTo(index)
+        place = worklist.visualRect(index).center()
+        self.qtbot.mouseClick(worklist.viewport(), Qt.MouseButton.LeftButton, pos=place)
+        self.settle()
 
     def press(self, keys):
         """To whatever has the focus, as a keyboard does."""

@@ -52,7 +52,7 @@ class AnnotationsPanel(Folding):
         self._refresh()
 
     def load(self, path: str) -> None:
-        info = self.workspace.require_document().info
+        info = self.workspace.overlays.require_document().info
 
         def loaded(found: list[Annotation]) -> None:
             self.notebook.add(found)
@@ -70,7 +70,7 @@ class AnnotationsPanel(Folding):
         self._uses.setEnabled(self.groups.count() > 0)
 
     def _choose_file(self) -> None:
-        self.workspace.require_document()
+        self.workspace.overlays.require_document()
         patterns = " ".join(f"*{suffix}" for suffix in SUFFIXES)
         path, _ = QFileDialog.getOpenFileName(
             self, "Import annotations", "", f"Outlines ({patterns})"
@@ -88,11 +88,11 @@ class AnnotationsPanel(Folding):
 
     def _restrict(self, how: str) -> None:
         self.notebook.gather()
-        document, group = self.workspace.require_document(), self.groups.currentText()
+        document, group = self.workspace.overlays.require_document(), self.groups.currentText()
         if (result := document.result) is None or self.workspace.layer(TISSUE) is None:
             raise SettingsError("Find the tissue, or classify the slide, first.")
         if not (chosen := [a for a in document.annotations if a.group == group and a.shape.area]):
             raise SettingsError(f"{group} has only points and lines, which enclose no tissue.")
         self.jobs.start(
-            lambda _: restrict(result, **{how: chosen}).mask, self.workspace.replace_mask
+            lambda _: restrict(result, **{how: chosen}).mask, self.workspace.painting.replace_mask
         )

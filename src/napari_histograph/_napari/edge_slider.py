@@ -45,7 +45,7 @@ class EdgeSlider(QWidget):
 
     def _move(self) -> None:
         self.workspace.view.move_threshold(float(self._stops[self.slider.value()]))
-        self.workspace.show_only(EDGES)
+        self.workspace.overlays.show_only(EDGES)
         self._describe()
 
     def _describe(self) -> None:

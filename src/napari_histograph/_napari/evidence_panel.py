@@ -43,7 +43,7 @@ class EvidencePanel(QWidget):
         self._at, self._covered, self._marked = -1, "", ""
         actions = {"R": lambda: self._jump(1), "Shift+R": lambda: self._jump(-1), "S": self._peek}
         Keys.of(workspace).bind(dock, actions)
-        self.shown.currentTextChanged.connect(workspace.show_only)
+        self.shown.currentTextChanged.connect(workspace.overlays.show_only)
         workspace.changed.connect(self._refresh)
         workspace.overlays.shown_changed.connect(self._follow)
         workspace.view.clicked.connect(self._clicked)
@@ -113,7 +113,7 @@ class EvidencePanel(QWidget):
 
     def _peek(self) -> None:
         now = self.workspace.overlays.shown
-        self.workspace.show_only(self._covered if now == _SLIDE_ALONE else _SLIDE_ALONE)
+        self.workspace.overlays.show_only(self._covered if now == _SLIDE_ALONE else _SLIDE_ALONE)
         self._covered = now
 
     def _clicked(self, x: float, y: float) -> None:

@@ -71,7 +71,7 @@ class Gallery(QWidget):
         if result and result.explanation and level:
             self._picked, found = cluster, self._found[cluster]
             self.clusters.setCurrentRow(list(self._found).index(cluster))
-            names = self.workspace.require_document().review.cluster_names
+            names = self.workspace.overlays.require_document().review.cluster_names
             self.name.setText(names.get((level, cluster), ""))
             self.name.show()
             self._show(
@@ -93,7 +93,7 @@ class Gallery(QWidget):
 
     def _list_clusters(self) -> None:
         self.clusters.clear()
-        review = self.workspace.require_document().review
+        review = self.workspace.overlays.require_document().review
         for number, cluster in self._found.items():
             (swatch := QPixmap(_SWATCH, _SWATCH)).fill(QColor(*category_colour(number)))
             title = review.cluster_title(self.level or 0, number)
@@ -107,7 +107,7 @@ class Gallery(QWidget):
             self.clusters.setCurrentRow(list(self._found).index(self._picked))
 
     def _show(self, caption: str, chosen: Any) -> None:
-        document = self.workspace.require_document()
+        document = self.workspace.overlays.require_document()
         assert document.result is not None
         boxes = findings.boxes(document.result)
         self.training.hide()
@@ -118,7 +118,7 @@ class Gallery(QWidget):
         )
 
     def _show_alike(self, patch: int) -> None:
-        document = self.workspace.require_document()
+        document = self.workspace.overlays.require_document()
         if (result := document.result) is None or result.graph is None:
             return
         self.workspace.draw({NEIGHBOURS: neighbours_layer(result, patch)})

@@ -7,12 +7,12 @@ of those in hand, and a key that was meant for the eraser never overrides a call
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from napari.layers import Labels, Points, Shapes
 from qtpy.compat import isalive
 from qtpy.QtCore import QObject
 from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import QApplication, QListView, QWidget
 
+from napari_histograph._napari.layers import has_tools
 from napari_histograph._napari.parts import in_front
 from napari_histograph._napari.workspace import Workspace
 
@@ -51,8 +51,7 @@ class Keys(QObject):
                 return
 
     def _update(self, *_: object) -> None:
-        active, focus = self._layers.selection.active, QApplication.focusWidget()
-        tool = isinstance(active, Labels | Shapes | Points) and active.editable
+        tool, focus = has_tools(self._layers.selection.active), QApplication.focusWidget()
         for shortcut, _key, dock, _action in self._living():
             shortcut.setEnabled(
                 not tool or (isinstance(focus, QListView) and dock.isAncestorOf(focus))

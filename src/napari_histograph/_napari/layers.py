@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from napari.layers import Points, Shapes
+from napari.layers import Labels, Points, Shapes
 from napari.utils import Colormap, DirectLabelColormap
 from numpy.typing import NDArray
 
@@ -32,22 +32,24 @@ class Document:
     """An open slide and what is known of it so far. All of its layers point here.
 
     Attributes:
+        info: the slide's header, with any pixel size that the user gave.
         folder: the result folder that it was opened from.
         called: the last result that had a call. Painting takes the call out of `result`.
         drawn: what is on each layer that the user draws on, by the layer's role.
-        info: the slide's header, with any pixel size that the user gave.
     """
 
     slide: Slide
+    info: SlideInfo
     folder: Path | None = None
     review: Review = field(default_factory=Review)
     result: Result | None = None
     called: Result | None = None
     drawn: dict[str, list[Annotation]] = field(default_factory=dict)
-    info: SlideInfo = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.info = self.slide.info()
+    @property
+    def awaits_call(self) -> bool:
+        """It had a call, and has been painted since."""
+        return bool(self.called and self.result and not self.result.call)
 
     @property
     def annotations(self) -> tuple[Annotation, ...]:
@@ -58,7 +60,7 @@ class Document:
         foreign = (
             annotation
             for layer in others
-            if isinstance(layer, Shapes | Points) and tag_of(layer.metadata)[0] is None
+            if is_foreign_drawing(layer)
             for annotation in drawn_on(layer, self.info)
         )
         return replace(self.review, annotations=(*self.annotations, *foreign))
@@ -83,6 +85,16 @@ def is_users(role: str) -> bool:
 def tag_of(metadata: dict[str, Any]) -> tuple[Document | None, str | None]:
     """A layer's document and its role there, which outlives a change of its name."""
     return metadata.get(_KEY, (None, None))
+
+
+def is_foreign_drawing(layer: Any) -> bool:
+    """One that the user made with napari's own buttons."""
+    return isinstance(layer, Shapes | Points) and tag_of(layer.metadata)[0] is None
+
+
+def has_tools(layer: Any) -> bool:
+    """Whether the user can paint or draw on it."""
+    return isinstance(layer, Labels | Shapes | Points) and layer.editable
 
 
 def slide_layer(document: Document) -> LayerData:

@@ -4,16 +4,16 @@ For a slide that was opened from a result folder, each is saved there as it is m
 it is remembered while the window is open, and saved by Export.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
-from napari.layers import Points, Shapes
+from napari.layers import Shapes
 from qtpy.QtCore import QObject, Signal
 
-from napari_histograph._napari.layers import DRAWING, Document, tag, tag_of
+from napari_histograph._napari.layers import DRAWING, Document, is_foreign_drawing, tag
 from napari_histograph._napari.outline_layers import annotation_layers, drawn_on
 from napari_histograph._napari.overlays import Overlays
 from napari_histograph._napari.parts import pause
@@ -52,9 +52,7 @@ class Notebook(QObject):
 
     @property
     def _document(self) -> Document:
-        if self._overlays.document is None:
-            raise SettingsError("Open a slide first: drop one on the window.")
-        return self._overlays.document
+        return self._overlays.require_document()
 
     def recall(self) -> None:
         """Give a slide what was added to it earlier in this window, and draw its annotations."""
@@ -64,7 +62,7 @@ class Notebook(QObject):
             document.review = replace(document.review, annotations=earlier)
         if document.called:  # It may have been read ahead, before a cluster was named.
             self._name(self._cluster_names.get(document.called.require_call().model, {}))
-        self.draw_annotations(missing_only=True)
+        self._draw_annotations(skip=self._overlays)
 
     def take(self, result: Result) -> None:
         """A new result for the open slide."""
@@ -88,7 +86,7 @@ class Notebook(QObject):
         known = set(map(_identity, self._document.annotations))
         new = [annotation for annotation in annotations if _identity(annotation) not in known]
         self._keep((*self._document.review.annotations, *new))
-        self.draw_annotations()
+        self._draw_annotations()
 
     def remove(self, group: str) -> None:
         self.gather()
@@ -100,16 +98,6 @@ class Notebook(QObject):
         for role in emptied:
             del document.drawn[role]
         self._keep(tuple(a for a in document.review.annotations if a.group != group))
-
-    def draw_annotations(self, missing_only: bool = False) -> None:
-        found = annotation_layers(self._document.info, self._document.review.annotations)
-        self._overlays.put(
-            {
-                role: data
-                for role, data in found.items()
-                if not (missing_only and role in self._overlays)
-            }
-        )
 
     def start_drawing(self, label: str) -> None:
         document = self._document
@@ -155,12 +143,16 @@ class Notebook(QObject):
         if document.folder is None:
             raise SettingsError("Open a slide from the list first.")
         call = document.result.call if document.result else None
-        if call is None and status != "noted":
+        if call is None and status not in ("noted", "deferred"):
             raise SettingsError("The call is being brought up to date. Decide when it shows.")
         decision = decide(document.folder, status, label, note=note, call=call)
         document.review = replace(document.review, decisions=(*document.review.decisions, decision))
         self.changed.emit()
         return decision
+
+    def _draw_annotations(self, skip: Container[str] = ()) -> None:
+        document = self._document
+        self._overlays.put(annotation_layers(document.info, document.review.annotations, skip))
 
     def _name(self, clusters: Mapping[tuple[int, int], str]) -> None:
         review = self._document.review
@@ -186,8 +178,7 @@ class Notebook(QObject):
     def _inserted(self, event: Any) -> None:
         """A layer that the user starts while reviewing is that slide's, and is saved with it."""
         document, layer = self._overlays.document, event.value
-        foreign = isinstance(layer, Shapes | Points) and tag_of(layer.metadata)[0] is None
-        if foreign and document and document.folder:
+        if is_foreign_drawing(layer) and document and document.folder:
             self._adopt(layer)
             self._touched()
 

@@ -42,11 +42,12 @@ def prepare(path: str | Path, moved: Path | None = None) -> Prepared:
     """Safe on any thread. `moved` is where a result's slide is now."""
     path = Path(path)
     if not path.is_dir() or is_slide_folder(path):
-        document = Document(open_slide(path))
+        document = Document(slide := open_slide(path), slide.info())
         return Prepared(document, layers.slide_layer(document), {})
     result = reopen(folder := path.absolute())
-    document = Document(slide_of(result.slide, moved, folder.parent), folder, result.review)
-    document.info = document.info.model_copy(update={"mpp": result.slide.mpp})
+    slide, info = slide_of(result.slide, moved, folder.parent)
+    info = info.model_copy(update={"mpp": result.slide.mpp})
+    document = Document(slide, info, folder, result.review)
     document.take(replace(result, slide=document.info))
     document.slide.thumbnail()  # Decodes the level that is drawn first.
     overlays = layers.overlays(result) | annotation_layers(document.info, result.review.annotations)

@@ -1,6 +1,6 @@
 """Annotations as layers, and layers that the user drew as annotations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,13 @@ from napari_histograph.result import Result
 _DOT_MICRONS = 5
 
 
-def annotation_layers(info: SlideInfo, annotations: Sequence[Annotation]) -> dict[str, LayerData]:
-    """One for each class. As vectors: napari's shapes would take seconds for one long outline."""
+def annotation_layers(
+    info: SlideInfo, annotations: Sequence[Annotation], skip: Container[str] = ()
+) -> dict[str, LayerData]:
+    """One for each class, but for the roles in `skip`.
+
+    They are vectors: napari's shapes would take seconds for one long outline.
+    """
     dot = _DOT_MICRONS / (info.mpp or 1)
     return {
         names.annotations_name(group): _strokes(
@@ -27,6 +32,7 @@ def annotation_layers(info: SlideInfo, annotations: Sequence[Annotation]) -> dic
             colour,
         )
         for group, colour in colours.group_colours(annotations).items()
+        if names.annotations_name(group) not in skip
     }
 
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
-from napari.layers import Labels, Layer, Points, Shapes, Vectors
+from napari.layers import Layer, Shapes, Vectors
 from qtpy.QtCore import QObject, Signal
 
 from napari_histograph._napari import layers
@@ -13,6 +13,7 @@ from napari_histograph._napari.layers import SLIDE, Document, tag_of
 from napari_histograph._napari.parts import pause, when_destroyed
 from napari_histograph._napari.placement import LayerData
 from napari_histograph._napari.runner import sparing_old_objects
+from napari_histograph.errors import SettingsError
 from napari_histograph.exports.names import REGION, SO_FAR, TISSUE
 
 _BREATH_MS = 15
@@ -51,6 +52,11 @@ class Overlays(QObject):
     def __contains__(self, role: str) -> bool:
         return role in self._waiting or self.find(role) is not None
 
+    def require_document(self) -> Document:
+        if self.document is None:
+            raise SettingsError("Open a slide first: drop one on the window.")
+        return self.document
+
     def find(self, role: str) -> Any:
         tag = (self.document, role)
         return next((layer for layer in self._stack if tag_of(layer.metadata) == tag), None)
@@ -73,7 +79,7 @@ class Overlays(QObject):
         self.document, self._waiting = document, {}
         self.shown = layers.first_shown(document.result) if document and document.result else ""
         for layer, role in self:
-            self.added.emit(layer, role)
+            self._announce(layer, role)
 
     def put(self, found: dict[str, LayerData]) -> None:
         """Add these layers or update them. The first is there on return."""
@@ -136,8 +142,12 @@ class Overlays(QObject):
         active = self._stack.selection.active
         lower = [other for other, own in self if layers.height(own) <= layers.height(role)]
         self._stack.insert(self._stack.index(lower[-1] if lower else self.find(SLIDE)) + 1, layer)
-        in_hand = isinstance(active, Labels | Shapes | Points) and active.editable
-        self._stack.selection.active = active if in_hand else self.find(SLIDE)
+        self._stack.selection.active = active if layers.has_tools(active) else self.find(SLIDE)
+        self._announce(layer, role)
+
+    def _announce(self, layer: Any, role: str) -> None:
+        if role not in (TISSUE, REGION) and not role.startswith(layers.DRAWING):
+            layer.editable = False
         self.added.emit(layer, role)
 
 

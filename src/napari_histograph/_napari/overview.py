@@ -41,7 +41,7 @@ class Overview(QWidget):
         self.update()
 
     def _scale(self) -> float:
-        info = self.workspace.require_document().info
+        info = self.workspace.overlays.require_document().info
         return min(_WIDTH / info.width, _HEIGHT / info.height)
 
     def paintEvent(self, _: object) -> None:

@@ -157,10 +157,15 @@ class ReviewWidget(AnalysingDock):
         self.queue.expect(folder for folder in wanted if folder != self._open)
 
     def _go(self, folder: Path | None, moved: Path | None = None) -> None:
-        if folder and (folder != self._open or self.queue.busy):
+        if folder is None:
+            return
+        if not self.jobs.busy:
             self.jobs.say("")
+        if folder != self._open or self.queue.busy:
             self.worklist.point_at(folder)
             self.queue.open(folder, moved)
+        else:
+            self.locate_button.hide()
 
     def _not_opened(self, error: Exception) -> None:
         """The list stays on the slide that failed, so no key decides on the one still in view."""
@@ -181,6 +186,9 @@ class ReviewWidget(AnalysingDock):
         def decide() -> None:
             if self.queue.busy or self.worklist.current() not in (None, self._open):
                 raise SettingsError("That slide is not the one in view, so nothing was decided.")
+            document = self.workspace.overlays.require_document()
+            if document.awaits_call and status != "deferred" and not self.jobs.busy:
+                self.rescore()  # The last try failed or was stopped. If this fails, it says why.
             self.workspace.notebook.decide(status, label, self.note.text().strip())
             self.worklist.setFocus()
             self._go(self.worklist.next_undecided() if self.worklist.current() else None)

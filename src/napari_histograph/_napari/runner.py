@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -23,13 +24,19 @@ _sparing: list[None] = []
 def sparing_old_objects() -> Iterator[None]:
     """Keep the garbage collector to new objects. With torch loaded, all of them take it 0.3 s."""
     _sparing.append(None)
-    gc.freeze()
+    _freeze()
     try:
         yield
     finally:
         _sparing.pop()
         if not _sparing:
             gc.unfreeze()
+
+
+def _freeze() -> None:
+    # As a layer goes, napari must collect its textures, or some drivers for Windows crash.
+    if sys.platform != "win32":
+        gc.freeze()
 
 
 def log_failure(error: Exception) -> None:
@@ -41,7 +48,7 @@ def collect_all_garbage() -> None:
     gc.unfreeze()
     gc.collect()
     if _sparing:
-        gc.freeze()
+        _freeze()
 
 
 @dataclass

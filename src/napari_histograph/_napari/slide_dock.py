@@ -24,7 +24,7 @@ class AnalysingDock(Dock):
         self.workspace.invalidated.connect(self.jobs.abandon)
         self.workspace.superseded.connect(self.jobs.abandon)
         self.workspace.changed.connect(self.refresh)
-        self.workspace.repainted.connect(self._repainted)
+        self.workspace.painting.repainted.connect(self._repainted)
         self.workspace.notebook.failed.connect(self._not_saved)
         self.jobs.runner.stepped.connect(self._show_so_far)
         self.jobs.busy_changed.connect(lambda _: self.workspace.overlays.show_so_far(None))
@@ -32,17 +32,24 @@ class AnalysingDock(Dock):
     def refresh(self) -> None:
         """Show the state of the workspace."""
 
-    def analyse(self, workflow: Callable[..., Result], **options: Any) -> None:
-        """Run a workflow on the open slide, and show the result as layers."""
+    def analyse(
+        self, workflow: Callable[..., Result], previewed: bool = True, **options: Any
+    ) -> None:
+        """Run a workflow on the open slide, and show the result as layers.
+
+        Args:
+            previewed: it takes `preview`, and calls that with unfinished results.
+        """
 
         def start() -> None:
             self._before_analysis()
             latest: deque[tuple[Call | None, LayerData | None]] = deque(maxlen=1)
             arguments = options | self.workspace.request()
-            painting = self.workspace.painting  # A preview would cover what is being painted.
-            arguments["preview"] = lambda part: latest.append(
-                (part.call, None if painting else layers.so_far(part))
-            )
+            painting = self.workspace.painting.brush_in_hand  # A preview would cover the mask.
+            if previewed:
+                arguments["preview"] = lambda part: latest.append(
+                    (part.call, None if painting else layers.so_far(part))
+                )
             if "device" in options:
                 self.workspace.runtime = {name: options[name] for name in ("device", "weights")}
 
@@ -62,12 +69,18 @@ class AnalysingDock(Dock):
             runtime = self.workspace.runtime
             self.analyse(lambda **given: api.rescore(earlier, **runtime | given), **changes)
 
+    def find_tissue(self) -> None:
+        self.analyse(api.find_patches, previewed=False, **self._survey_options())
+
     def reset_painting(self) -> None:
-        self.workspace.forget_painting()
-        if self.workspace.document and self.workspace.document.called:
+        document = self.workspace.overlays.require_document()
+        self.workspace.painting.forget(document)
+        if (called := document.called) is None:
+            self.find_tissue()
+        elif called.tissue.repainted:
             self.rescore()
-        else:
-            self.analyse(find_patches, **self._survey_options())
+        else:  # The call from before the painting holds again, and needs no model.
+            self.analyse(lambda **_: called, previewed=False)
 
     def _survey_options(self) -> dict[str, Any]:
         return {}
@@ -87,7 +100,7 @@ class AnalysingDock(Dock):
             call, layer = self._so_far.pop()
             if call:
                 self.jobs.provisional.setText(f"So far: {call.summary()}")
-            if not self.workspace.painting:
+            if not self.workspace.painting.brush_in_hand:
                 self.workspace.overlays.show_so_far(layer)
 
 
@@ -111,10 +124,6 @@ class SlideDock(AnalysingDock):
         document = self.workspace.document
         if document and document.slide.mpp is None:
             self.workspace.give_mpp(resolve(Runtime, slide_mpp=typed(self.slide_mpp)).slide_mpp)
-
-
-def find_patches(preview: object, **arguments: Any) -> Result:
-    return api.find_patches(**arguments)
 
 
 def imported_late(name: str) -> Callable[..., Result]:

@@ -7,7 +7,7 @@ from napari_histograph._napari.edge_slider import EdgeSlider
 from napari_histograph._napari.forms import Advanced, form
 from napari_histograph._napari.opening import ask_for_slide
 from napari_histograph._napari.parts import Legend, TextLabel, button
-from napari_histograph._napari.slide_dock import SlideDock, find_patches, imported_late
+from napari_histograph._napari.slide_dock import SlideDock, imported_late
 from napari_histograph._napari.tools import Brushes
 from napari_histograph.exports.legends import FIXED
 from napari_histograph.exports.names import PATCHES, TISSUE
@@ -22,10 +22,8 @@ class SlideWidget(SlideDock):
         super().__init__(napari_viewer)
         self.header, self.summary, self.legend = TextLabel(), TextLabel(), Legend()
         self.open_button = button("Open a slide…", self._choose_slide)
-        self.tissue_button = button("Find tissue", lambda: self._run(find_patches))
-        self.graph_button = button(
-            "Extract features and build graph", lambda: self._run(imported_late("patch_graph"))
-        )
+        self.tissue_button = button("Find tissue", self.find_tissue)
+        self.graph_button = button("Extract features and build graph", self._build_graph)
         self.brushes = Brushes(self.workspace, self.reset_painting)
         self.annotations = AnnotationsPanel(self.workspace)
         self.edges = EdgeSlider(self.workspace)
@@ -67,8 +65,8 @@ class SlideWidget(SlideDock):
         if path := ask_for_slide(self, "Open a slide"):
             self.jobs.attempt(lambda: self.workspace.open(path))
 
-    def _run(self, workflow: Any) -> None:
-        self.analyse(workflow, **self._survey_options())
+    def _build_graph(self) -> None:
+        self.analyse(imported_late("patch_graph"), **self._survey_options())
 
     def _survey_options(self) -> dict[str, Any]:
         return self.advanced.options()

@@ -35,7 +35,7 @@ class Brushes(QWidget):
 
     def _take(self, mode: str) -> None:
         if layer := self.workspace.layer(TISSUE):
-            self.workspace.show_only(TISSUE)
+            self.workspace.overlays.show_only(TISSUE)
             viewer = self.workspace.viewer
             viewer.layers.selection.active = layer
             layer.brush_size = int(_BRUSH_PIXELS / viewer.scene.camera.zoom / layer.scale[0]) + 1

@@ -3,7 +3,6 @@
 import filecmp
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -68,7 +67,11 @@ def export(
     if annotations:
         added = (*result.review.annotations, *annotations_for(result.slide, annotations))
         result = replace(result, review=replace(result.review, annotations=added))
-    opener = partial(slide_of, result.slide, slide, results)
+    info = result.slide
+
+    def opener() -> Slide:
+        return slide_of(info, slide, results)[0]
+
     require_not_slide(path, Path(slide or result.slide.path))
     if overwrite or not path.exists():
         _write(result, format, path, opener, layers)
@@ -146,7 +149,7 @@ def export_all(
     ):
         raise OccupiedError(place, "already holds a result")
     if not at_home:
-        with slide_of(result.slide) as slide:
+        with slide_of(result.slide)[0] as slide:
             save_result(result, place, slide.thumbnail())
         reviews.save_review(place, result.slide, call.model, result.review)
         update_predictions(folder, call.model, call.classes, [name], {})

@@ -177,19 +177,19 @@ def write_labels(results: Path, path: Path, overwrite: bool) -> None:
 
 def slide_of(
     slide: SlideInfo, moved: str | Path | None = None, results: Path | None = None
-) -> Slide:
-    """Open a result's slide, and be sure that it is the same one.
+) -> tuple[Slide, SlideInfo]:
+    """Open a result's slide, and be sure that it is the same one. Also gives its header.
 
     Args:
         moved: where the user says that it is now.
         results: a folder of results, which remembers that, and so finds the slides beside it.
     """
     if moved:
-        opened = _same_slide(slide, Path(moved))
+        opened, info = _same_slide(slide, Path(moved))
         if results:
             with suppress(StorageError):  # A folder that cannot be written can still be looked at.
-                reviews.note_move(results, opened.info())
-        return opened
+                reviews.note_move(results, info)
+        return opened, info
     cause = "is no longer there"
     for path in filter(Path.exists, _places(slide, results)):
         try:
@@ -199,11 +199,12 @@ def slide_of(
     raise MovedError(slide.path, f'{cause}. Say where it is now ("Locate", or --slide).')
 
 
-def _same_slide(slide: SlideInfo, path: Path) -> Slide:
+def _same_slide(slide: SlideInfo, path: Path) -> tuple[Slide, SlideInfo]:
     opened = open_slide(path)
-    if opened.info().fingerprint != slide.fingerprint:
+    if (info := opened.info()).fingerprint != slide.fingerprint:
+        opened.close()
         raise SlideError(path, "is not the slide that this result came from.")
-    return opened
+    return opened, info
 
 
 def _places(slide: SlideInfo, results: Path | None) -> Iterator[Path]:
