@@ -21,7 +21,7 @@ def result(model, slide):
 def regions(path):
     collection = json.loads(path.read_text(), parse_constant=pytest.fail)
     assert collection["type"] == "FeatureCollection"
-    return {feature["properties"]["name"]: feature for feature in collection["features"]}
+    return {f["properties"]["classification"]["name"]: f for f in collection["features"]}
 
 
 def test_geojson_has_the_form_that_qupath_imports(result, tmp_path):

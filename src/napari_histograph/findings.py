@@ -1,7 +1,10 @@
 """Where a result's evidence lies: its strongest places, its clusters, and a second opinion."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +12,7 @@ from numpy.typing import NDArray
 from napari_histograph.files.discovery import fold
 from napari_histograph.imaging.grid import Floats, Integers
 from napari_histograph.imaging.patch_map import Raster, paint
-from napari_histograph.result import NOTHING_FOUND, Result
+from napari_histograph.result import NOTHING_FOUND, Call, Result, percent
 
 # A patch counts as evidence from this share of the model's scale.
 EVIDENCE_SHARE = 0.25
@@ -17,6 +20,25 @@ EVIDENCE_SHARE = 0.25
 FIRST_FINDS, SECOND_FINDS, OTHER_CLASS = 1, 2, 3
 _MOST_REGIONS, _MOST_PARTS, _REGION_REACH = 20, 5000, 2.5
 _COLLAPSED, _AREA_SIDE = 0.95, 1536
+_Finder = TypeVar("_Finder", bound=Callable[..., Any])
+
+
+def _remembered(find: _Finder) -> _Finder:
+    """For as long as the result lives: widgets, legends and exports all ask the same of it."""
+    known: WeakKeyDictionary[Result, dict[tuple[Any, ...], Any]] = WeakKeyDictionary()
+
+    @wraps(find)
+    def recall(result: Result, *arguments: Any) -> Any:
+        if arguments not in (found := known.setdefault(result, {})):
+            found[arguments] = find(result, *arguments)
+        return found[arguments]
+
+    return cast(_Finder, recall)
+
+
+def headline(call: Call) -> str:
+    """For where its flags are set out apart."""
+    return f"{call.prediction} ({percent(call.by_class[call.prediction])})"
 
 
 def boxes(result: Result) -> Integers:
@@ -39,6 +61,7 @@ def spread_out(result: Result, values: NDArray[Any]) -> Raster:
     return result.tiling.paint(values) if result.tiling else paint(result.grid, values)
 
 
+@_remembered
 def strengths(result: Result) -> NDArray[Any]:
     """(N, classes) how far each part speaks for each class: above zero if at all, one if fully."""
     if result.votes:
@@ -55,6 +78,7 @@ def strongest(result: Result, label: str, count: int) -> NDArray[np.intp]:
     return top[np.argsort(against[top], stable=True)]
 
 
+@_remembered
 def strongest_regions(result: Result, label: str) -> list[int]:
     """The peak of each region that speaks for a class. There is always one, however weak."""
     strength = strengths(result)[:, result.require_call().classes.index(label)]
@@ -80,6 +104,7 @@ class Cluster:
         return f"{self.share:.0%}" if self.area is None else f"{self.area:.3g} mm²"
 
 
+@_remembered
 def clusters(result: Result, level: int) -> list[Cluster]:
     """Those that occur. Where patches overlap, each place counts for the nearest one."""
     assert result.explanation is not None
@@ -115,6 +140,7 @@ def _local_calls(result: Result) -> tuple[NDArray[np.str_], NDArray[np.bool_]]:
     return classes[winners], ~quiet[winners]
 
 
+@_remembered
 def disagreement(result: Result) -> NDArray[np.uint8]:
     """For each part, how `result.second` differs there; 0 where it agrees or did not look."""
     assert result.second is not None

@@ -31,12 +31,12 @@ def test_a_drawn_rectangle_is_classified_alone(window, request, family, slide, t
         assert window.result.region == pytest.approx(box, abs=8)
         assert window.result.call == hg.classify(model, slide, region=window.result.region).call
         assert window.result.call.prediction == call
-        assert "region only" in window.classify.evidence.verdict.headline.text()
+        assert "region only" in window.classify.evidence.verdict.flags.text()
         assert "Region" in window.shown()
     assert window.viewer.layers.save(str(tmp_path / "a.geojson"))
     features = json.loads((tmp_path / "a.geojson").read_text())["features"]
     called = [f for f in features if "Probability of tumour" in f["properties"]["measurements"]]
-    assert [feature["properties"]["name"] for feature in called] == ["Region"]
+    assert [f["properties"]["classification"]["name"] for f in called] == ["Region"]
     window.click(window.classify.classify_button)
     assert window.result.call == whole.call
     assert "Region" not in window.viewer.layers

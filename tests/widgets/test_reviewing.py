@@ -54,7 +54,7 @@ def test_a_folder_is_classified_in_the_background_and_its_labels_saved(
     window.press("a")
     assert window.result.call == review.worklist.items[1].call
     answer_dialog(monkeypatch, tmp_path / "labels.csv")
-    window.click(review.labels_button)
+    window.click(review.export.labels_button)
     assert f"{first.slide.path},{first.call.prediction}," in (tmp_path / "labels.csv").read_text()
 
 

@@ -1,11 +1,13 @@
 """Import annotations, draw some, and use them to choose the tissue that is classified."""
 
 from collections.abc import Callable
+from typing import Any
 
 from qtpy.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 
 from napari_histograph._napari.jobs import JobBar
 from napari_histograph._napari.parts import Folding, button, narrow_choice, row
+from napari_histograph._napari.tools import Tool
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.annotations.reading import SUFFIXES
@@ -27,7 +29,9 @@ class AnnotationsPanel(Folding):
         self.import_button = action(
             "Import…", self._choose_file, "QuPath GeoJSON, or ASAP or ImageScope XML."
         )
-        self.draw_button = action("Draw", self._draw, "Then drag round an area.")
+        self.draw_button = Tool(
+            workspace, "Draw", "add_polygon_lasso", self._layer, "Then drag round an area."
+        )
         self.only_button = action(
             "Only here",
             lambda: self._restrict("include"),
@@ -67,6 +71,7 @@ class AnnotationsPanel(Folding):
         self.groups.clear()
         self.groups.addItems(list(group_colours(document.annotations if document else ())))
         self.groups.setCurrentText(chosen)
+        self.draw_button.setEnabled(document is not None)
         self._uses.setEnabled(self.groups.count() > 0)
 
     def _choose_file(self) -> None:
@@ -78,8 +83,8 @@ class AnnotationsPanel(Folding):
         if path:
             self.load(path)
 
-    def _draw(self) -> None:
-        self.notebook.start_drawing(tidy(self.label.text()) or "Drawing")
+    def _layer(self) -> Any:
+        return self.notebook.drawing_layer(tidy(self.label.text()) or "Drawing")
 
     def _remove(self) -> None:
         question = "Delete all of this class's outlines? It cannot be undone."

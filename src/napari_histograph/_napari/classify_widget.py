@@ -2,15 +2,20 @@
 
 from typing import TYPE_CHECKING, Any
 
-from magicgui.widgets import FileEdit
-
 import napari_histograph as api
 from napari_histograph._napari.evidence_panel import EvidencePanel
-from napari_histograph._napari.forms import Advanced, form, path_of, setting_field, typed
+from napari_histograph._napari.export_panel import ExportPanel
+from napari_histograph._napari.forms import (
+    Advanced,
+    folder_field,
+    form,
+    path_of,
+    setting_field,
+    typed,
+)
 from napari_histograph._napari.parts import Folding, TextLabel, button, column
 from napari_histograph._napari.region import RegionButtons
 from napari_histograph._napari.slide_dock import SlideDock, imported_late
-from napari_histograph._napari.tools import ExportPanel
 from napari_histograph.errors import HistographError
 from napari_histograph.exports.names import NOTICE
 from napari_histograph.result import Region, Result
@@ -24,9 +29,9 @@ if TYPE_CHECKING:
 class ClassifyWidget(SlideDock):
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
         super().__init__(napari_viewer)
-        self.model = FileEdit(mode="d", label="Model", nullable=True)
+        self.model = folder_field("Model", hint="a folder from Train")
         self.model_mpp = setting_field("model_mpp")
-        self._form = form(self.model, self.slide_mpp, self.model_mpp)
+        self._forms = form(self.model), form(self.slide_mpp, self.model_mpp)
         self.about, self.stale = TextLabel(), TextLabel()
         self._about = Folding("About this model", self.about)
         self._about.set_open(True)
@@ -43,7 +48,8 @@ class ClassifyWidget(SlideDock):
         self.advanced = Advanced("device", "weights")
         self._outcome = column(self.stale, self.compare_button, self.evidence, self.export)
         self.fill(
-            *(self._form.native, self._about, self.classify_button, self.region, self.jobs),
+            *(self._forms[0].native, self._about, self.open_button, self.header),
+            *(self._forms[1].native, self.classify_button, self.region, self.jobs),
             *(self._outcome, self.advanced, TextLabel(NOTICE)),
         )
         self._card: ModelCard | None = None
@@ -59,6 +65,7 @@ class ClassifyWidget(SlideDock):
         if called and self._outcome.isHidden():
             self._about.set_open(False)  # The evidence needs the room.
         self._outcome.setVisible(called)
+        self._ask_for_sizes()
         self._warn_if_stale()
 
     def run_demo(self, method: str) -> None:
@@ -80,14 +87,22 @@ class ClassifyWidget(SlideDock):
         self.model_mpp.value = ""  # It was a fact about the last model.
         try:
             card = read_card(folder) if (folder := path_of(self.model)) else None
-            self.about.setText("\n".join(card.summary()) if card else "Choose a folder from Train.")
+            self.about.setText("\n".join(card.summary()) if card else "Train one, or choose one.")
         except HistographError as error:
             card = None
             self.about.setText(str(error))
-            self._about.set_open(True)
-        self.model_mpp.visible = card is not None and card.settings.mpp is None
         self._card = card
+        self._about.set_open(card is None or self._outcome.isHidden())
+        self._ask_for_sizes()
         self._warn_if_stale()
+
+    def _ask_for_sizes(self) -> None:
+        """A pixel size is needed only if just one of the model and the slide has one."""
+        document, card = self.workspace.document, self._card
+        given = bool(document and document.info.mpp)
+        lacking = document is not None and document.slide.mpp is None
+        self.slide_mpp.visible = lacking and (given or bool(card and card.settings.mpp))
+        self.model_mpp.visible = given and card is not None and card.settings.mpp is None
 
     def _warn_if_stale(self) -> None:
         result, chosen = self.workspace.result, self._card and self._card.identity
@@ -101,7 +116,7 @@ class ClassifyWidget(SlideDock):
     def _options(self, region: Region | None) -> dict[str, Any]:
         chosen = {
             "model": path_of(self.model),
-            "model_mpp": typed(self.model_mpp),
+            "model_mpp": None if self.model_mpp.native.isHidden() else typed(self.model_mpp),
             "region": region,
         }
         return self.advanced.options() | chosen

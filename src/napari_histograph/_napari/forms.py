@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from magicgui.widgets import ComboBox, Container, FileEdit, LineEdit
+from qtpy.QtWidgets import QLabel
 
 from napari_histograph._napari.parts import Folding
 from napari_histograph.settings import DEFAULT_MPP, Settings
@@ -100,6 +101,8 @@ def typed(field: Any) -> Any:
 def form(*fields: Any) -> Container:
     container = Container()
     container.extend(fields)  # magicgui lines up the labels only of fields that are added later.
+    for label in container.native.findChildren(QLabel):  # It measures in a smaller font.
+        label.setMinimumWidth(round(1.2 * label.minimumWidth()))
     for field in fields:
         if isinstance(field, FileEdit):
             field.choose_btn.text = "Choose…"  # Its own words leave the path no room.

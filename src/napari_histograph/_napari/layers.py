@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from napari_histograph._napari.graph_layers import graph_layers
 from napari_histograph._napari.outline_layers import drawn_on
-from napari_histograph._napari.placement import LayerData, at_points, placement
+from napari_histograph._napari.placement import LayerData, at_points, placement, raster_layer
 from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.exports import colours, names
 from napari_histograph.exports.figure import overlay
-from napari_histograph.exports.votes import draw_votes
 from napari_histograph.imaging.patch_map import paint
 from napari_histograph.imaging.pyramid import lazy_pyramid
 from napari_histograph.imaging.slide import Slide, SlideInfo
@@ -116,10 +115,8 @@ def overlays(result: Result) -> dict[str, LayerData]:
     layers = {names.TISSUE: _tissue(result)}
     if not result.votes:
         layers[names.PATCHES] = patches(result)
-    for level, ballot in enumerate(result.ballots):
-        raster = draw_votes(ballot, result.require_call().classes)
-        style = {"rgb": True, "blending": "translucent"} | placement(result.slide, raster.cell)
-        layers[names.votes_name(level)] = raster.values, style, "image"
+    for role in map(names.votes_name, range(len(result.ballots))):
+        layers[role] = _picture(result, role)
     if result.call and (explanation := result.explanation):
         for level, clusters in enumerate(explanation.clusters.T, 1):
             palette = colours.cluster_palette(clusters)
@@ -144,7 +141,7 @@ def so_far(result: Result) -> LayerData:
 def _picture(result: Result, role: str) -> LayerData:
     raster = overlay(result, role)
     style = {"rgb": True, "blending": "translucent", "contrast_limits": (0, 255)}
-    return raster.values, style | placement(result.slide, raster.cell), "image"
+    return raster_layer(result.slide, raster, style, "image")
 
 
 def region(info: SlideInfo, box: Region | None) -> LayerData:
@@ -229,7 +226,7 @@ def _regions(
 ) -> LayerData:
     raster = paint(result.grid, values.astype(np.min_scalar_type(values.max(initial=0))))
     style = {"colormap": _palette(palette), "opacity": opacity}
-    return raster.values, style | placement(result.slide, raster.cell), "labels"
+    return raster_layer(result.slide, raster, style, "labels")
 
 
 def _evidence(result: Result, index: int, scale: float) -> LayerData:
@@ -239,4 +236,4 @@ def _evidence(result: Result, index: int, scale: float) -> LayerData:
     )
     style = {"colormap": colormap, "contrast_limits": (-scale, scale), "blending": "translucent"}
     raster = paint(result.grid, result.explanation.evidence[:, index])
-    return raster.values, style | placement(result.slide, raster.cell), "image"
+    return raster_layer(result.slide, raster, style, "image")

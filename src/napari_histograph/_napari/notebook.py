@@ -99,7 +99,8 @@ class Notebook(QObject):
             del document.drawn[role]
         self._keep(tuple(a for a in document.review.annotations if a.group != group))
 
-    def start_drawing(self, label: str) -> None:
+    def drawing_layer(self, label: str) -> Any:
+        """The one for a class, which is added if need be."""
         document = self._document
         own = (layer for layer, role in self._overlays if role.startswith(DRAWING))
         layer = next((layer for layer in own if layer.name == label), None)
@@ -110,9 +111,8 @@ class Notebook(QObject):
             layer = Shapes(**style, edge_color=colours.css(colour), **at_points(document.info))
             self._adopt(layer)
             self._viewer.add_layer(layer)
-        self._viewer.layers.selection.active = layer
         layer.current_edge_width = 2 / self._viewer.scene.camera.zoom / layer.scale[0]
-        layer.mode = "add_polygon_lasso"
+        return layer
 
     def gather(self) -> None:
         """Bring the document up to date with the layers that the user draws on."""

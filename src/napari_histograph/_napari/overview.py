@@ -30,10 +30,7 @@ class Overview(QWidget):
         workspace.view.moved.connect(self.update)
 
     def mark(self, marks: NDArray[np.float64]) -> None:
-        self.marks, document = marks, self.workspace.document
-        if document and document.info is not self._of:
-            self._of, self._picture = document.info, None
-            self._reading.start(lambda _: document.slide.thumbnail(2 * _WIDTH), self._take)
+        self.marks = marks
         self.update()
 
     def _take(self, pixels: Any) -> None:
@@ -45,7 +42,12 @@ class Overview(QWidget):
         return min(_WIDTH / info.width, _HEIGHT / info.height)
 
     def paintEvent(self, _: object) -> None:
-        if self._picture is None or (document := self.workspace.document) is None:
+        if (document := self.workspace.document) is None:
+            return
+        if document.info is not self._of:  # Only now: a map under another tab needs no picture.
+            self._of, self._picture = document.info, None
+            self._reading.start(lambda _: document.slide.thumbnail(2 * _WIDTH), self._take)
+        if self._picture is None:
             return
         painter, scale, info = QPainter(self), self._scale(), document.info
         painter.setRenderHints(

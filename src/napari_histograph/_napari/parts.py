@@ -95,6 +95,8 @@ def lay_out(holder: QWidget, *parts: QWidget, across: bool = False) -> QWidget:
     layout.setContentsMargins(0, 0, 0, 0)
     for part in parts:
         layout.addWidget(part)
+        if isinstance(part, TextLabel) and not part.text():
+            part.hide()
     return holder
 
 

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from napari_histograph.imaging.patch_map import Raster
 from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.result import Region
 
 LayerData = tuple[Any, dict[str, Any], str]
+_FINE_CELLS = 400
 
 
 def placement(info: SlideInfo, cell: tuple[float, float] = (1, 1)) -> dict[str, Any]:
@@ -17,6 +19,19 @@ def placement(info: SlideInfo, cell: tuple[float, float] = (1, 1)) -> dict[str, 
     """
     scale = np.array(cell[::-1]) * (info.mpp or 1)
     return {"scale": scale, "translate": scale / 2, "units": ("µm" if info.mpp else "pixel",) * 2}
+
+
+def raster_layer(info: SlideInfo, raster: Raster, style: dict[str, Any], kind: str) -> LayerData:
+    """A few large cells are cut into small ones, so that the last end at the slide's edge."""
+    values, cuts = raster.values, max(_FINE_CELLS // max(raster.values.shape[:2]), 1)
+    cell = raster.cell[0] / cuts, raster.cell[1] / cuts
+    if cuts > 1:
+        columns, rows = (
+            np.minimum(np.arange(round(side / size)) // cuts, count - 1)
+            for side, size, count in zip(raster.extent, cell, values.shape[1::-1], strict=True)
+        )
+        values = values[np.ix_(rows, columns)]
+    return values, style | placement(info, cell), kind
 
 
 def at_points(info: SlideInfo) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """A rectangle that the user draws, to classify that part of the slide alone."""
 
 from collections.abc import Callable
+from typing import Any
 
 from qtpy.QtWidgets import QWidget
 
 from napari_histograph._napari import layers
 from napari_histograph._napari.parts import button, lay_out
+from napari_histograph._napari.tools import Tool
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.errors import SettingsError
 from napari_histograph.exports.names import REGION
@@ -16,8 +18,8 @@ class RegionButtons(QWidget):
     def __init__(self, workspace: Workspace, classify: Callable[[], None]) -> None:
         super().__init__()
         self.workspace = workspace
-        self.draw_button = button("Draw a region", self._draw)
-        self.draw_button.setToolTip("Then drag a rectangle on the slide.")
+        tip = "Then drag a rectangle on the slide."
+        self.draw_button = Tool(workspace, "Draw a region", "add_rectangle", self._clear, tip)
         self.classify_button = button("Classify this region", classify)
         lay_out(self, self.draw_button, self.classify_button, across=True)
         workspace.changed.connect(self._refresh)
@@ -35,9 +37,7 @@ class RegionButtons(QWidget):
         (top, left), (bottom, right) = layer.data[-1].min(axis=0), layer.data[-1].max(axis=0)
         return float(left), float(top), float(right - left), float(bottom - top)
 
-    def _draw(self) -> None:
-        if document := self.workspace.document:
-            self.workspace.overlays.put({REGION: layers.region(document.info, None)})
-            if layer := self.workspace.layer(REGION):
-                self.workspace.viewer.layers.selection.active = layer
-                layer.mode = "add_rectangle"
+    def _clear(self) -> Any:
+        overlays = self.workspace.overlays
+        overlays.put({REGION: layers.region(overlays.require_document().info, None)})
+        return overlays.find(REGION)

@@ -4,25 +4,26 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qtpy.QtWidgets import QComboBox, QFileDialog, QLineEdit, QSizePolicy
+from qtpy.QtWidgets import QLineEdit
 
 from napari_histograph._napari.annotations_panel import AnnotationsPanel
 from napari_histograph._napari.batch_panel import BatchPanel
 from napari_histograph._napari.evidence_panel import EvidencePanel
+from napari_histograph._napari.export_panel import FolderExportPanel
 from napari_histograph._napari.jobs import JobBar
 from napari_histograph._napari.keys import Keys
 from napari_histograph._napari.opening import ask_for_slide
+from napari_histograph._napari.override import KEYS, OverrideButton
 from napari_histograph._napari.parts import Folding, TextLabel, button, column, row
 from napari_histograph._napari.region import RegionButtons
 from napari_histograph._napari.slide_dock import AnalysingDock
 from napari_histograph._napari.slide_queue import SlideQueue
-from napari_histograph._napari.tools import Brushes, ExportPanel
+from napari_histograph._napari.tools import Brushes
 from napari_histograph._napari.worklist import Worklist
 from napari_histograph.errors import MovedError, SettingsError
 from napari_histograph.exports.names import NOTICE
 from napari_histograph.review import Status
 from napari_histograph.workflows import review
-from napari_histograph.workflows.export import export
 
 if TYPE_CHECKING:
     import napari
@@ -36,31 +37,22 @@ class ReviewWidget(AnalysingDock):
         self.worklist, self.tally, self.queue = Worklist(), TextLabel(), SlideQueue(self, space)
         self.accept_button = button("Accept (A)", lambda: self._decide("accepted"))
         self.defer_button = button("Defer (D)", lambda: self._decide("deferred"))
-        self.labels = QComboBox(editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert)
-        self.labels.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.labels.setMinimumWidth(115)
-        self.override_button = button(
-            "Override", lambda: self._decide("overridden", self.labels.currentText())
-        )
-        self.note, self.hint = QLineEdit(placeholderText="Note (N)"), TextLabel()
+        self.override_button, self.note = OverrideButton(), QLineEdit(placeholderText="Note (N)")
         self.locate_button = button("Locate the slide…", self._locate)
         self.evidence, self.annotations = EvidencePanel(space, self), AnnotationsPanel(space)
         self.brushes = Brushes(space, self.reset_painting)
         self.region = RegionButtons(space, lambda: self.jobs.attempt(self._classify_region))
         self.whole_button = button("Classify the whole slide", lambda: self.rescore(region=None))
-        self.export = ExportPanel(space)
-        self.labels_button = button(
-            "Save reviewed labels…", self._save_labels, "As a sheet that Train accepts."
-        )
-        decisions = row(self.accept_button, self.defer_button, self.labels, self.override_button)
-        self._deciding = column(decisions, self.note, self.hint)
+        self.export = FolderExportPanel(space, self._results)
+        decisions = row(self.accept_button, self.override_button, self.defer_button)
+        self._deciding = column(decisions, self.note)
         self._list = column(self.tally, self.worklist, self.locate_button, self._deciding)
+        correct = Folding("Correct", self.brushes, self.region, self.whole_button)
+        self._slide = column(self.evidence, correct, self.annotations)
+        self._exporting = Folding("Export", self.export)
         self.fill(
-            *(self.batch, self.listing, self._list, self.jobs, self.evidence),
-            Folding("Correct", self.brushes, self.region, self.whole_button),
-            self.annotations,
-            Folding("Export", self.export, self.labels_button),
-            TextLabel(NOTICE),
+            *(self.batch, self.listing, self._list, self.jobs),
+            *(self._slide, self._exporting, TextLabel(NOTICE)),
         )
         self.locate_button.hide()
         self._open: Path | None = None
@@ -75,11 +67,11 @@ class ReviewWidget(AnalysingDock):
         self.queue.failed.connect(self._not_opened)
         self.note.editingFinished.connect(lambda: self.jobs.attempt(self._keep_note))
         self.note.returnPressed.connect(self.worklist.setFocus)
-        self.labels.lineEdit().returnPressed.connect(self.override_button.click)
+        self.override_button.chosen.connect(partial(self._decide, "overridden"))
         self.workspace.leaving.connect(lambda: self.jobs.attempt(self._keep_note))
         self.workspace.notebook.saving.busy_changed.connect(self._update_row)
         self.workspace.notebook.changed.connect(self._update_row)
-        keys = {str(number): partial(self._override, number - 1) for number in range(1, 10)}
+        keys = {key: partial(self.override_button.choose, n) for n, key in enumerate(KEYS)}
         Keys.of(self.workspace).bind(
             self,
             {
@@ -96,18 +88,14 @@ class ReviewWidget(AnalysingDock):
         document = self.workspace.document
         folder = document.folder if document else None
         self._deciding.setEnabled(folder is not None)
-        self._list.setVisible(bool(folder or self.worklist.items))
+        self._slide.setVisible(folder is not None)
+        for part in (self._list, self._exporting):
+            part.setVisible(bool(folder or self.worklist.items))
         self.whole_button.setVisible(bool(document and document.called and document.called.region))
         if document and folder and document.called and folder != self._open:
             call, decision = document.called.require_call(), document.review.decision
             self.note.setText(decision.note if decision else "")
-            self.labels.clear()
-            self.labels.addItems(call.classes)
-            self.labels.setCurrentIndex(int(call.prediction == call.classes[0]))
-            self.labels.lineEdit().setCursorPosition(0)
-            self.hint.setText(
-                "Keys: " + ", ".join(f"{n} {c}" for n, c in enumerate(call.classes[:9], 1))
-            )
+            self.override_button.offer(call.classes)
             self.locate_button.hide()
         if folder != self._open:
             self._open = folder
@@ -139,9 +127,7 @@ class ReviewWidget(AnalysingDock):
             self.batch.show_problems(found.problems)
         self.worklist.point_at(self.worklist.current() or self._open)
         self.refresh()
-        if (
-            self.worklist.items and self._begun != self.batch.folder
-        ):  # Once, and then never unasked.
+        if self.worklist.items and self._begun != self.batch.folder:  # Once, and never again.
             self._begun = self.batch.folder
             self.batch.folding.set_open(False)
             self._go(
@@ -178,10 +164,6 @@ class ReviewWidget(AnalysingDock):
         if moved := ask_for_slide(self, "Where is this slide now?"):
             self._go(self.worklist.current(), moved)
 
-    def _override(self, index: int) -> None:
-        if self._open and index < self.labels.count():
-            self._decide("overridden", self.labels.itemText(index))
-
     def _decide(self, status: Status, label: str | None = None) -> None:
         def decide() -> None:
             if self.queue.busy or self.worklist.current() not in (None, self._open):
@@ -217,17 +199,7 @@ class ReviewWidget(AnalysingDock):
     def _classify_region(self) -> None:
         self.rescore(region=self.region.take())
 
-    def _save_labels(self) -> None:
-        results = self.batch.folder or (self._open and self._open.parent)
-        if results is None:
-            self.export.jobs.say("Choose a folder of results first.", problem=True)
-            return
-        suggested = str(results / "reviewed-labels.csv")
-        # The dialog asks before it lets a file be replaced.
-        if path := QFileDialog.getSaveFileName(self, "Reviewed labels", suggested, "CSV (*.csv)")[
-            0
-        ]:
-            self.export.jobs.start(
-                lambda _: export(results, "labels", path, overwrite=True),
-                lambda saved: self.export.jobs.say(f"Saved {saved}"),
-            )
+    def _results(self) -> Path:
+        if results := self.batch.folder or (self._open and self._open.parent):
+            return results
+        raise SettingsError("Choose a folder of results first.")

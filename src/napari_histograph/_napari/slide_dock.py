@@ -8,7 +8,8 @@ import napari_histograph as api
 from napari_histograph._napari import layers
 from napari_histograph._napari.forms import setting_field, typed
 from napari_histograph._napari.jobs import JobBar
-from napari_histograph._napari.parts import Dock, in_front
+from napari_histograph._napari.opening import ask_for_slide
+from napari_histograph._napari.parts import Dock, TextLabel, button, in_front
 from napari_histograph._napari.placement import LayerData
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.progress import Progress
@@ -105,10 +106,11 @@ class AnalysingDock(Dock):
 
 
 class SlideDock(AnalysingDock):
-    """With a field for the pixel size of a slide that gives none."""
+    """With a way to open a slide, its name, and a field for a pixel size that it lacks."""
 
     def __init__(self, viewer: Any) -> None:
         super().__init__(viewer)
+        self.open_button, self.header = button("Open a slide…", self._choose_slide), TextLabel()
         self.slide_mpp = setting_field("slide_mpp")
         self.slide_mpp.native.editingFinished.connect(
             lambda: self.jobs.attempt(self._before_analysis)
@@ -116,9 +118,18 @@ class SlideDock(AnalysingDock):
 
     def refresh(self) -> None:
         document = self.workspace.document
+        self.header.setText(
+            f"{document.info.path.name}\n{document.info.summary()}"
+            if document
+            else "Or drop a slide or a photograph on the window."
+        )
         asked = document is not None and document.slide.mpp is None
         self.slide_mpp.visible = asked
         self.slide_mpp.value = f"{document.info.mpp or ''}" if document and asked else ""
+
+    def _choose_slide(self) -> None:
+        if path := ask_for_slide(self, "Open a slide"):
+            self.jobs.attempt(lambda: self.workspace.open(path))
 
     def _before_analysis(self) -> None:
         document = self.workspace.document

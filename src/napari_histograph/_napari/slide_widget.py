@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 from napari_histograph._napari.annotations_panel import AnnotationsPanel
 from napari_histograph._napari.edge_slider import EdgeSlider
 from napari_histograph._napari.forms import Advanced, form
-from napari_histograph._napari.opening import ask_for_slide
 from napari_histograph._napari.parts import Legend, TextLabel, button
 from napari_histograph._napari.slide_dock import SlideDock, imported_late
 from napari_histograph._napari.tools import Brushes
@@ -16,12 +15,16 @@ from napari_histograph.result import Result
 if TYPE_CHECKING:
     import napari
 
+_WELCOME = (
+    "New here? Train learns from a folder of labelled slides. Classify then calls one slide, and "
+    "Review a whole folder. To try it with no data: File > Open Sample > Histograph."
+)
+
 
 class SlideWidget(SlideDock):
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
         super().__init__(napari_viewer)
-        self.header, self.summary, self.legend = TextLabel(), TextLabel(), Legend()
-        self.open_button = button("Open a slide…", self._choose_slide)
+        self.summary, self.legend = TextLabel(), Legend()
         self.tissue_button = button("Find tissue", self.find_tissue)
         self.graph_button = button("Extract features and build graph", self._build_graph)
         self.brushes = Brushes(self.workspace, self.reset_painting)
@@ -31,10 +34,11 @@ class SlideWidget(SlideDock):
             *("mpp", "patch_size", "overlap", "min_tissue", "background"),
             *("stain", "encoder", "graph", "device", "weights"),
         )
-        self._form = form(self.slide_mpp)
+        self._form, self._welcome = form(self.slide_mpp), TextLabel()
         self.fill(
             self.open_button,
             self.header,
+            self._welcome,
             self._form.native,
             self.tissue_button,
             self.summary,
@@ -50,20 +54,15 @@ class SlideWidget(SlideDock):
 
     def refresh(self) -> None:
         super().refresh()
-        document, result = self.workspace.document, self.workspace.result
-        self.header.setText(
-            f"{document.info.path.name}\n{document.info.summary()}"
-            if document
-            else "Drop a slide or a photograph on the window."
-        )
+        result = self.workspace.result
         self.summary.setText(_describe(result) if result else "")
         self.legend.show_entries(FIXED[TISSUE] + FIXED[PATCHES] if result else [])
+        opened = self.workspace.document is not None
+        self._welcome.setText("" if opened else _WELCOME)
+        for part in (self.tissue_button, self.graph_button, self.annotations, self.advanced):
+            part.setVisible(opened)
         self.brushes.setVisible(result is not None)
         self.edges.refresh()
-
-    def _choose_slide(self) -> None:
-        if path := ask_for_slide(self, "Open a slide"):
-            self.jobs.attempt(lambda: self.workspace.open(path))
 
     def _build_graph(self) -> None:
         self.analyse(imported_late("patch_graph"), **self._survey_options())

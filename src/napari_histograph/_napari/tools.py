@@ -1,28 +1,66 @@
-"""Controls that more than one widget offers."""
+"""Buttons that hand the user one of napari's tools, and take it back."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from magicgui.widgets import FileEdit
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QPushButton, QWidget
 
-from napari_histograph._napari.forms import form, path_of
-from napari_histograph._napari.jobs import JobBar
+from napari_histograph._napari import layers
 from napari_histograph._napari.parts import button, lay_out
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.exports.names import TISSUE
-from napari_histograph.workflows.export import export_all
 
 _BRUSH_PIXELS = 40  # On the screen.
+
+
+class Tool(QPushButton):
+    """It reads "Done" while its tool is in hand, however the user came by that.
+
+    Args:
+        mode: napari's name for the tool.
+        prepare: gives the layer to use it on, if there is one.
+    """
+
+    def __init__(
+        self, workspace: Workspace, text: str, mode: str, prepare: Callable[[], Any], tip: str
+    ) -> None:
+        super().__init__(text, checkable=True, toolTip=tip)
+        self.workspace, self._text, self._mode, self._prepare = workspace, text, mode, prepare
+        self._selection = workspace.viewer.layers.selection
+        self.clicked.connect(self._toggle)
+        workspace.view.tool_changed.connect(self._refresh)
+
+    def _toggle(self, taken: bool) -> None:
+        if not taken:
+            self._put_down()
+        elif (layer := self._prepare()) is not None:
+            self._selection.active = layer
+            layer.mode = self._mode
+        self._refresh()
+
+    def _put_down(self) -> None:
+        space = self.workspace
+        painted = space.painting.brush_in_hand
+        self._selection.active.mode = "pan_zoom"
+        self._selection.active = space.layer(layers.SLIDE)
+        if painted and space.result and space.result.call:
+            space.overlays.show_only(layers.first_shown(space.result))
+
+    def _refresh(self) -> None:
+        self.setChecked(self.workspace.view.tool == self._mode)
+        self.setText("Done" if self.isChecked() else self._text)
 
 
 class Brushes(QWidget):
     def __init__(self, workspace: Workspace, reset: Callable[[], None]) -> None:
         super().__init__()
         self.workspace = workspace
-        self.paint_button = button("Paint in", lambda: self._take("paint"))
-        self.erase_button = button("Paint out", lambda: self._take("erase"))
+        brush = partial(Tool, workspace, prepare=self._show_mask, tip="Then drag over the slide.")
+        self.paint_button, self.erase_button = (
+            brush("Paint in", "paint"),
+            brush("Paint out", "erase"),
+        )
         self.reset_button = button("Undo all painting", reset)
         lay_out(self, self.paint_button, self.erase_button, self.reset_button, across=True)
         workspace.changed.connect(self._refresh)
@@ -33,49 +71,9 @@ class Brushes(QWidget):
         self.setEnabled(result is not None)
         self.reset_button.setEnabled(result is not None and result.tissue.repainted)
 
-    def _take(self, mode: str) -> None:
+    def _show_mask(self) -> Any:
         if layer := self.workspace.layer(TISSUE):
             self.workspace.overlays.show_only(TISSUE)
-            viewer = self.workspace.viewer
-            viewer.layers.selection.active = layer
-            layer.brush_size = int(_BRUSH_PIXELS / viewer.scene.camera.zoom / layer.scale[0]) + 1
-            layer.mode = mode
-
-
-class ExportPanel(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
-        self.workspace, self.jobs = workspace, JobBar()
-        self.folder = FileEdit(mode="d", label="Export to", nullable=True)
-        self.button = button(
-            "Export this slide", self._export, "GeoJSON, tables, a report and the view."
-        )
-        self._form = form(self.folder)
-        lay_out(self, self._form.native, self.button, self.jobs)
-        self.jobs.busy_changed.connect(self.button.setDisabled)
-        workspace.changed.connect(self._refresh)
-
-    def _refresh(self) -> None:
-        document = self.workspace.document
-        at_home = "the folder of results" if document and document.folder else ""
-        self.folder.line_edit.native.setPlaceholderText(at_home)
-        if not self.jobs.busy:
-            self.jobs.say("")
-
-    def _export(self, overwrite: bool = False) -> None:
-        document, viewer = self.workspace.document, self.workspace.viewer
-        if document is None or document.result is None or document.result.call is None:
-            self.jobs.say("There is no call to export yet.", problem=True)
-            return
-        source = document.folder
-        if (folder := path_of(self.folder) or (source and source.parent)) is None:
-            self.jobs.say("Choose a folder to export to.", problem=True)
-            return
-        self.workspace.notebook.gather()
-        result = replace(document.result, review=document.review_with(viewer.layers))
-        view = viewer.screenshot(flash=False)
-        self.jobs.start(
-            lambda progress: export_all(result, folder, view, overwrite, source, progress),
-            lambda place: self.jobs.say(f"Saved in {place}"),
-            replace=partial(self._export, overwrite=True),
-        )
+            zoom = self.workspace.viewer.scene.camera.zoom
+            layer.brush_size = int(_BRUSH_PIXELS / zoom / layer.scale[0]) + 1
+        return layer

@@ -27,6 +27,7 @@ class View(QObject):
     """`hovered` and `clicked` give level-0 positions. A click with a tool in hand is not one."""
 
     moved = Signal()
+    tool_changed = Signal()
     hovered = Signal(float, float)
     clicked = Signal(float, float)
 
@@ -37,6 +38,8 @@ class View(QObject):
         self.graphing.failed.connect(log_failure)
         self._camera.events.zoom.connect(self._moved)
         self._camera.events.center.connect(self._moved)
+        viewer.layers.events.connect(self._layers_changed)
+        viewer.layers.selection.events.active.connect(self._layers_changed)
         overlays.added.connect(self._added)
         viewer.mouse_drag_callbacks.append(_weakly(self._pressed))
         viewer.mouse_move_callbacks.append(_weakly(self._pointed))
@@ -50,6 +53,11 @@ class View(QObject):
         """A level-0 pixel in napari's world."""
         document = self._overlays.document
         return (document and document.info.mpp) or 1
+
+    @property
+    def tool(self) -> str:
+        """napari's name for the one in hand."""
+        return getattr(self._viewer.layers.selection.active, "mode", "pan_zoom")
 
     def centre_on(self, x: float, y: float) -> None:
         self._camera.center = y * self._unit, x * self._unit
@@ -82,6 +90,11 @@ class View(QObject):
         self.redraw_soon()
         self.moved.emit()
 
+    def _layers_changed(self, event: Any) -> None:
+        """The list passes on the events of each layer in it."""
+        if event.type in ("mode", "active"):
+            self.tool_changed.emit()
+
     def _added(self, layer: Any, role: str) -> None:
         if role == EDGES:
             layer.events.visible.connect(self.redraw_soon)
@@ -107,14 +120,13 @@ class View(QObject):
         y, x = event.position[-2:]
         self.hovered.emit(x / self._unit, y / self._unit)
 
-    def _pressed(self, viewer: Any, event: Any) -> Iterator[None]:
+    def _pressed(self, _: Any, event: Any) -> Iterator[None]:
         """A press and a release in one place. A drag is the user panning."""
         pressed, (y, x) = np.array(event.pos), event.position[-2:]
         yield
         while event.type == "mouse_move":
             yield
-        tool = getattr(viewer.layers.selection.active, "mode", "pan_zoom") != "pan_zoom"
-        if not tool and np.abs(event.pos - pressed).max() <= _CLICK_SLOP:
+        if self.tool == "pan_zoom" and np.abs(event.pos - pressed).max() <= _CLICK_SLOP:
             self.clicked.emit(x / self._unit, y / self._unit)
 
 

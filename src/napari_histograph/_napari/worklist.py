@@ -1,6 +1,8 @@
 """The list of slides to review."""
 
+import textwrap
 from functools import lru_cache
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +10,12 @@ from qtpy.QtCore import QAbstractListModel, QModelIndex, QSize, Qt, Signal
 from qtpy.QtGui import QIcon, QPainter, QPixmap
 from qtpy.QtWidgets import QListView
 
+from napari_histograph import findings
 from napari_histograph._napari.patch_strip import true_icon
 from napari_histograph.storage.results import THUMBNAIL
 from napari_histograph.workflows.review import Item
 
-_ICON = QSize(56, 40)
+_ICON, _LINE_LETTERS = QSize(56, 40), 38
 _MARKS = {"accepted": "✓", "overridden": "✎", "deferred": "…", "noted": "•"}
 
 
@@ -28,6 +31,15 @@ def _icon(folder: Path, _key: str) -> QIcon:
     return true_icon(framed)
 
 
+def _lines(item: Item) -> list[str]:
+    """The flags have lines of their own: at the end of a long one they would be cut off."""
+    said = item.decision
+    verdict = f"{_MARKS[said.status]} {said.label or said.status}: " if said else ""
+    flags = f"⚠ {'; '.join(item.call.flags)}" * bool(item.call.flags)
+    call = f"Model: {findings.headline(item.call)}"
+    return [verdict + item.folder.name, call, *textwrap.wrap(flags, _LINE_LETTERS)]
+
+
 class _Rows(QAbstractListModel):
     def __init__(self, owner: QListView) -> None:
         super().__init__(owner)
@@ -40,11 +52,14 @@ class _Rows(QAbstractListModel):
         item = self.items[index.row()]
         if role == Qt.ItemDataRole.DecorationRole:
             return _icon(item.folder, item.call.key)
-        if role != Qt.ItemDataRole.DisplayRole:
-            return None
-        said = item.decision
-        verdict = f"{_MARKS[said.status]} {said.label or said.status}: " if said else ""
-        return f"{verdict}{item.folder.name}\nModel: {item.call.summary()}"
+        if role == Qt.ItemDataRole.DisplayRole:
+            return "\n".join(_lines(item))
+        if role == Qt.ItemDataRole.ToolTipRole:
+            return f"<nobr>{'<br>'.join(map(escape, _lines(item)))}</nobr>"
+        if role == Qt.ItemDataRole.SizeHintRole:  # Or Qt would read every thumbnail to find it.
+            text = len(_lines(item)) * self.parent().fontMetrics().lineSpacing()
+            return QSize(_ICON.width(), max(text + 4, _ICON.height()) + 3)
+        return None
 
 
 class Worklist(QListView):
@@ -57,7 +72,6 @@ class Worklist(QListView):
         self._rows = _Rows(self)
         self.setModel(self._rows)
         self.setIconSize(_ICON)
-        self.setUniformItemSizes(True)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setFixedHeight(4 * (_ICON.height() + 3))
         self.setStyleSheet("QListView::item { padding: 1px; margin: 0; border: 0 }")

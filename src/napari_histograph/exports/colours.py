@@ -52,8 +52,8 @@ EVIDENCE_COLOURS = np.array(
         (*OPPOSES, 0),
         (*OPPOSES, 0),
         (*SUPPORTS, 0),
-        (*SUPPORTS, 105),
-        (*SUPPORTS, 165),
+        (*SUPPORTS, 80),
+        (*SUPPORTS, 120),
     ]
 )
 

@@ -1,6 +1,7 @@
 """A slide with one overlay, a caption, a legend and a scale bar, drawn without a display."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,6 +32,8 @@ from napari_histograph.result import Result
 
 _LONGEST_SIDE, _LEAST_WIDTH = 1600, 640
 _MARGIN, _LINE, _FONT_SIZE = 14, 26, 17
+_BLACK = (0, 0, 0)
+_Font = ImageFont.ImageFont | ImageFont.FreeTypeFont
 
 
 def backdrop(slide: Slide) -> Pixels:
@@ -43,7 +46,7 @@ def overlay(result: Result, layer: str) -> Raster:
     if result.call and explanation:
         for index, label in enumerate(result.call.classes):
             if layer == evidence_name(label):
-                strengths = explanation.evidence[:, index] / explanation.evidence_scale[index]
+                strengths = findings.strengths(result)[:, index]
                 return paint(grid, colours.evidence_colours(strengths).astype(np.uint8))
         for level, clusters in enumerate(explanation.clusters.T, 1):
             if layer == clusters_name(level):
@@ -75,14 +78,16 @@ def draw_figure(result: Result, picture: Pixels, layer: str) -> Image.Image:
     blended = Image.fromarray((picture * (1 - opacity) + rgba[..., :3] * opacity).astype(np.uint8))
     entries = entries + _draw_outlines(result, blended)
     width = max(blended.width, _LEAST_WIDTH)
-    figure = Image.new("RGB", (width, blended.height + _LINE * (len(entries) + 8)), "white")
+    font = ImageFont.load_default(_FONT_SIZE)
+    caption = list(_caption(result, layer, font, width - 2 * _MARGIN))
+    room = _LINE * (len(caption) + len(entries) + 4)
+    figure = Image.new("RGB", (width, blended.height + room), "white")
     figure.paste(blended)
     pen, top = ImageDraw.Draw(figure), blended.height + _MARGIN
-    font = ImageFont.load_default(_FONT_SIZE)
     _scale_bar(pen, font, result, blended.width, top)
-    title = f"Call: {result.call.summary()}. {layer}" if result.call else layer
-    pen.text((_MARGIN, top + _LINE), title, "black", font)
-    left, top = float(_MARGIN), top + 2 * _LINE
+    for text, ink in caption:
+        pen.text((_MARGIN, top := top + _LINE), text, ink, font)
+    left, top = float(_MARGIN), top + _LINE
     for colour, text in entries:
         length = _LINE + pen.textlength(text, font) + _MARGIN
         if left + length > width:
@@ -92,6 +97,29 @@ def draw_figure(result: Result, picture: Pixels, layer: str) -> Image.Image:
         left += length
     pen.text((_MARGIN, top + _LINE), NOTICE, "dimgrey", font)
     return figure.crop((0, 0, width, top + 2 * _LINE + _MARGIN))
+
+
+def _caption(
+    result: Result, layer: str, font: _Font, width: int
+) -> Iterator[tuple[str, colours.Colour]]:
+    """Lines that fit the width, each with its ink."""
+    calls = {"Call": result.call}
+    if result.second and layer in (SECOND, DISAGREEMENT):
+        calls[SECOND] = result.second.call
+    paragraphs = []
+    for title, call in calls.items():
+        if call:
+            paragraphs.append((f"{title}: {findings.headline(call)}", _BLACK))
+            if call.flags:
+                paragraphs.append((f"Flagged: {'; '.join(call.flags)}", colours.PROBLEM))
+    for text, ink in [*paragraphs, (layer, _BLACK)]:
+        line = ""
+        for word in text.split():
+            if line and font.getlength(f"{line} {word}") > width:
+                yield line, ink
+                line = ""
+            line = f"{line} {word}".lstrip()
+        yield line, ink
 
 
 def _draw_outlines(result: Result, image: Image.Image) -> list[tuple[colours.Colour, str]]:
@@ -108,13 +136,7 @@ def _draw_outlines(result: Result, image: Image.Image) -> list[tuple[colours.Col
     return outlined + [(colours.REGION, "the region called")] * bool(result.region)
 
 
-def _scale_bar(
-    pen: ImageDraw.ImageDraw,
-    font: ImageFont.ImageFont | ImageFont.FreeTypeFont,
-    result: Result,
-    width: int,
-    top: int,
-) -> None:
+def _scale_bar(pen: ImageDraw.ImageDraw, font: _Font, result: Result, width: int, top: int) -> None:
     across = result.slide.width * (result.slide.mpp or 1)
     power = 10 ** math.floor(math.log10(across / 4))
     length = max(step * power for step in (1, 2, 5) if step * power <= across / 4)

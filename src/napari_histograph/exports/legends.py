@@ -43,11 +43,12 @@ def legend(result: Result, layer: str) -> Legend:
                 return [(colours.SUPPORTS, f"for {label}"), (colours.OPPOSES, "against")]
         for level, clusters in enumerate(result.explanation.clusters.T, 1):
             if layer == names.clusters_name(level):
-                palette = colours.cluster_palette(clusters).items()
-                return [(colour, result.review.cluster_title(level, n)) for n, colour in palette]
-    if result.call and result.votes and layer in map(names.votes_name, range(len(result.ballots))):
-        votes = list(
-            zip(colours.class_colours(result.call.classes), result.call.classes, strict=True)
-        )
-        return votes + [(colours.DECIDING, "decided the call")] * (not result.votes.deciding.all())
+                found = colours.cluster_palette(clusters).items()
+                return [(colour, result.review.cluster_title(level, n)) for n, colour in found]
+    for level, ballot in enumerate(result.ballots):
+        if layer == names.votes_name(level):
+            classes = result.require_call().classes
+            palette = list(zip(colours.class_colours(classes), classes, strict=True))
+            voted = [palette[winner] for winner in sorted(set(ballot.winners.tolist()))]
+            return voted + [(colours.DECIDING, "decided the call")] * (not ballot.deciding.all())
     return FIXED.get(layer, [])

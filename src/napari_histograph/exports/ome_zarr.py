@@ -20,6 +20,15 @@ from napari_histograph.result import Result
 
 _VERSION = "0.4"
 _COMPRESSOR: Any = {"id": "zlib", "level": 3}  # One that QuPath reads.
+# Without it, viewers show three channels of fluorescence, each stretched by itself.
+_TRUE_COLOUR: dict[str, Any] = {
+    "rdefs": {"model": "color"},
+    "channels": [
+        {"label": label, "color": colour, "active": True}
+        | {"window": {"min": 0, "max": 255, "start": 0, "end": 255}}
+        for label, colour in (("red", "FF0000"), ("green", "00FF00"), ("blue", "0000FF"))
+    ],
+}
 
 
 def write_ome_zarr(result: Result, slide: Slide, path: Path) -> None:
@@ -36,11 +45,13 @@ def write_ome_zarr(result: Result, slide: Slide, path: Path) -> None:
     # In memory first: after one write has failed, zarr goes on with others in the background.
     files: dict[str, Any] = {}
     root = zarr.open_group(files, mode="w", zarr_format=2)
-    _write_image(root, picture.transpose(2, 0, 1), result)
+    called = f"Called {result.call.summary()}" if result.call else "Overview"
+    _write_image(root, called, picture.transpose(2, 0, 1), result)
+    root.attrs["omero"] = {"version": _VERSION, "name": called, **_TRUE_COLOUR}
     folder = root.create_group("labels", attributes={"labels": list(labels)})
     for name, (raster, meanings) in labels.items():
         group = folder.create_group(name)
-        _write_image(group, raster.astype(np.uint16)[None], result)
+        _write_image(group, name, raster.astype(np.uint16)[None], result)
         group.attrs["image-label"] = {
             "version": _VERSION,
             "colors": [{"label-value": n, "rgba": [*c, 255]} for n, (c, _) in meanings.items()],
@@ -81,7 +92,7 @@ def _labels(
         yield "annotations", values, {n: (c, g) for n, (g, c) in enumerate(groups.items(), 1)}
 
 
-def _write_image(group: zarr.Group, pixels: NDArray[Any], result: Result) -> None:
+def _write_image(group: zarr.Group, title: str, pixels: NDArray[Any], result: Result) -> None:
     slide = result.slide
     group.create_array(
         "0",
@@ -96,6 +107,7 @@ def _write_image(group: zarr.Group, pixels: NDArray[Any], result: Result) -> Non
     group.attrs["multiscales"] = [
         {
             "version": _VERSION,
+            "name": title,
             "axes": [
                 {"name": "c", "type": "channel"},
                 *({"name": name, "type": "space", **unit} for name in "yx"),

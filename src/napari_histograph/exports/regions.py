@@ -1,6 +1,6 @@
 """A result's layers as outlines with classes, colours and measurements."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,53 +15,58 @@ from napari_histograph.exports.legends import disagreements
 from napari_histograph.exports.outlines import outline
 from napari_histograph.files.tables import write_table
 from napari_histograph.imaging.patch_map import paint
+from napari_histograph.progress import Progress
 from napari_histograph.result import Ballot, Result
 
 
-def regions(result: Result, layers: Collection[str] | None = None) -> list[Annotation]:
+def regions(
+    result: Result, layers: Collection[str] | None = None, progress: Progress | None = None
+) -> list[Annotation]:
     """`layers` are layer names. By default all but the graph, which would bury the rest."""
+    found = []
+    for region in _outlined(result, layers):
+        (progress or Progress()).check()
+        if not region.shape.is_empty:
+            found.append(_measured(result, region))
+    return found
 
+
+def _outlined(result: Result, layers: Collection[str] | None) -> Iterator[Annotation]:
     def wanted(name: str) -> bool:
         return name not in (names.NODES, names.EDGES) if layers is None else name in layers
 
-    found = []
     if wanted(names.TISSUE):
-        said = {} if result.region else _call(result)
-        found.append(_named(outline(result.tissue_raster), names.TISSUE, colours.TISSUE, said))
+        tissue = _named(outline(result.tissue_raster), names.TISSUE, colours.TISSUE)
+        yield tissue if result.region else _with_call(tissue, result)
     if wanted(names.REGION) and result.region:
         x, y, width, height = result.region
         box = shapely.box(x, y, x + width, y + height)
-        found.append(_named(box, names.REGION, colours.REGION, _call(result)))
+        yield _with_call(_named(box, names.REGION, colours.REGION), result)
     if wanted(names.PATCHES) and not result.votes:
-        everything = np.ones(len(result.grid), bool)
-        found.append(_patches(result, everything, names.PATCHES, colours.PATCHES))
+        yield _patches(result, np.ones(len(result.grid), bool), names.PATCHES, colours.PATCHES)
     if wanted(names.NODES):
-        found.append(_named(shapely.multipoints(result.grid.centres), names.NODES, colours.NODES))
+        yield _named(shapely.multipoints(result.grid.centres), names.NODES, colours.NODES)
     if wanted(names.EDGES) and result.graph and len(edges := result.graph.edges()):
         lines = shapely.multilinestrings(shapely.linestrings(result.grid.centres[edges]))
-        found.append(_named(lines, names.EDGES, colours.ALIKE))
+        yield _named(lines, names.EDGES, colours.ALIKE)
     for layer, name, chosen, colour in _explained(result):
         if wanted(layer) and chosen.any():
-            found.append(_patches(result, chosen, name, colour))
+            yield _patches(result, chosen, name, colour)
     for level, ballot in enumerate(result.ballots):
         if wanted(names.votes_name(level)):
-            found.extend(_votes(result, ballot))
-    if result.second and wanted(names.SECOND):
-        for region in regions(result.second, [names.main_layer(result.second)]):
-            found.append(
-                replace(region, label=(label := f"{names.SECOND}: {region.label}"), name=label)
-            )
+            yield from _votes(result, ballot)
+    if (second := result.second) and wanted(names.SECOND):
+        for region in _outlined(second, [names.main_layer(second)]):
+            yield _with_call(replace(region, label=f"{names.SECOND}: {region.label}"), second)
     if result.second and wanted(names.DISAGREEMENT):
         kinds = findings.disagreement(result)
         for kind, (colour, text) in disagreements(result).items():
             shape = outline(findings.spread_out(result, kinds == kind))
-            found.append(_named(shape, f"{names.DISAGREEMENT}: {text}", colour))
-    found += [a for a in result.review.annotations if wanted(names.annotations_name(a.group))]
-    return [_measured(result, region) for region in found if not region.shape.is_empty]
+            yield _named(shape, f"{names.DISAGREEMENT}: {text}", colour)
+    yield from (a for a in result.review.annotations if wanted(names.annotations_name(a.group)))
 
 
-def write_region_table(result: Result, path: Path, layers: Collection[str] | None) -> None:
-    found = regions(result, layers)
+def write_region_table(found: Sequence[Annotation], path: Path) -> None:
     measures = list(dict.fromkeys(name for region in found for name in region.measurements))
     rows = (
         [region.label, region.name, *region.shape.bounds, *map(region.measurements.get, measures)]
@@ -104,9 +109,13 @@ def _votes(result: Result, ballot: Ballot) -> Iterator[Annotation]:
             yield _named(outline(ballot.tiling.paint(chosen)), name, colour, said)
 
 
-def _call(result: Result) -> dict[str, float]:
-    chances = result.call.by_class if result.call else {}
-    return {f"Probability of {label}": chance for label, chance in chances.items()}
+def _with_call(region: Annotation, result: Result) -> Annotation:
+    """The call and its flags go in the name, which QuPath shows on the slide."""
+    if (call := result.call) is None:
+        return region
+    chances = {f"Probability of {label}": chance for label, chance in call.by_class.items()}
+    name = f"{region.label}, called {call.summary()}"
+    return replace(region, name=name, measurements={**region.measurements, **chances})
 
 
 def _patches(

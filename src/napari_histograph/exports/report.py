@@ -10,17 +10,21 @@ from PIL import Image
 
 from napari_histograph import findings
 from napari_histograph.exports import names
-from napari_histograph.exports.figure import backdrop, draw_figure
+from napari_histograph.exports.figure import draw_figure
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.files.discovery import stem
-from napari_histograph.imaging.slide import Level, Slide
+from napari_histograph.imaging.slide import Level, Pixels, Slide
+from napari_histograph.progress import Progress
 from napari_histograph.result import Result, percent
 
 _REGIONS, _REGION_SIDE = 8, 224
 
 
-def write_report(result: Result, slide: Slide, path: Path) -> None:
-    call, picture = result.require_call(), backdrop(slide)
+def write_report(
+    result: Result, slide: Slide, picture: Pixels, path: Path, progress: Progress
+) -> None:
+    """`picture` is the whole slide, as `backdrop` gives it."""
+    call = result.require_call()
     layers = [names.main_layer(result)]
     layers += [names.evidence_name(call.prediction)] * bool(result.explanation)
     layers += [names.SECOND, names.DISAGREEMENT] * bool(result.second)
@@ -30,6 +34,10 @@ def write_report(result: Result, slide: Slide, path: Path) -> None:
     peaks = findings.strongest_regions(result, call.finding)[:_REGIONS]
     size = Level(_REGION_SIDE, _REGION_SIDE)
     winners = result.ballots[-1].winners if result.votes else np.empty(0, int)
+    figures = {}
+    for layer in dict.fromkeys(layers):
+        progress.check()
+        figures[layer] = _jpeg(draw_figure(result, picture, layer))
 
     templates = Environment(loader=PackageLoader(__package__ or "", "."), autoescape=True)
     templates.filters["percent"] = percent
@@ -39,7 +47,7 @@ def write_report(result: Result, slide: Slide, path: Path) -> None:
         call=call,
         notice=names.NOTICE,
         second_opinion=findings.second_opinion(result),
-        figures={layer: _jpeg(draw_figure(result, picture, layer)) for layer in layers},
+        figures=figures,
         regions=[
             (x, y, _jpeg(Image.fromarray(slide.picture(x, y, width, height, size))))
             for x, y, width, height in findings.boxes(result)[peaks].tolist()

@@ -1,7 +1,8 @@
 """A result in other tools' formats. No display is needed, and no torch."""
 
 import filecmp
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
@@ -9,7 +10,13 @@ from typing import Literal, get_args
 from PIL import Image
 
 from napari_histograph.annotations.qupath import write_annotations
-from napari_histograph.errors import OccupiedError, SettingsError, StorageError
+from napari_histograph.errors import (
+    AnnotationError,
+    OccupiedError,
+    SettingsError,
+    SlideError,
+    StorageError,
+)
 from napari_histograph.exports.figure import backdrop, draw_figure, write_png
 from napari_histograph.exports.hdf5 import write_features
 from napari_histograph.exports.names import main_layer
@@ -19,7 +26,7 @@ from napari_histograph.files.atomic import scratch
 from napari_histograph.files.discovery import unique_names
 from napari_histograph.imaging.slide import Pixels, Slide
 from napari_histograph.progress import Progress
-from napari_histograph.result import Result
+from napari_histograph.result import Call, Result
 from napari_histograph.storage import reviews
 from napari_histograph.storage.results import (
     holds_result,
@@ -29,7 +36,7 @@ from napari_histograph.storage.results import (
 )
 from napari_histograph.storage.tables import write_parts
 from napari_histograph.workflows.correct import annotations_for
-from napari_histograph.workflows.review import reopen, slide_of, write_labels
+from napari_histograph.workflows.review import reopen, slide_of, worklist, write_labels
 
 Format = Literal["geojson", "ome-zarr", "png", "report", "csv", "regions", "hdf5", "labels"]
 
@@ -98,7 +105,7 @@ def _write(
     if format == "geojson":
         write_annotations(regions(result, layers), path, result.slide.corner)
     elif format == "regions":
-        write_region_table(result, path, layers)
+        write_region_table(regions(result, layers), path)
     elif format == "csv":
         write_parts(result, path)
     elif format == "hdf5":
@@ -110,7 +117,7 @@ def _write(
                 layer = list(layers)[-1] if layers else main_layer(result)
                 write_png(draw_figure(result, backdrop(slide), layer), path)
             elif format == "report":
-                write_report(result, slide, path)
+                write_report(result, slide, backdrop(slide), path, Progress())
             else:
                 from napari_histograph.exports.ome_zarr import write_ome_zarr
 
@@ -132,29 +139,77 @@ def export_all(
         source: the result folder that it was opened from. There, the model's own result stays.
     """
     call, (name,) = result.require_call(), unique_names([result.slide.path])
-    place = folder / (name := source.name if source else name)
-    at_home = source is not None and place.resolve() == source.resolve()
-    files: dict[Format, Path] = {
-        "geojson": place / f"{name}.geojson",
-        "regions": place / f"{name}-regions.csv",
-        "report": place / f"{name}.html",
-    }
-    if result.features:
-        files["hdf5"] = place / f"{name}.h5"
-    picture = place / f"{name}-view.png"
-    if not (overwrite or at_home):
-        require_own_folder(folder, call.model, call.classes)
-    if not overwrite and (
-        (holds_result(place) and not at_home) or any(p.exists() for p in (picture, *files.values()))
-    ):
-        raise OccupiedError(place, "already holds a result")
-    if not at_home:
-        with slide_of(result.slide)[0] as slide:
-            save_result(result, place, slide.thumbnail())
-        reviews.save_review(place, result.slide, call.model, result.review)
-        update_predictions(folder, call.model, call.classes, [name], {})
-    write_png(Image.fromarray(view), picture)
-    for number, (format, path) in enumerate(files.items()):
-        (progress or Progress()).report("Exporting", number / len(files))
-        export(result, format, path, overwrite=True)
+    place = folder / (source.name if source else name)
+    with _adding(folder, source and source.parent, call, [place.name], overwrite):
+        _export_slide(result, source, place, view, progress or Progress())
     return place
+
+
+def export_folder(
+    results: Path, folder: Path, overwrite: bool = False, progress: Progress | None = None
+) -> list[str]:
+    """`export_all` for each slide in a folder of results. Returns why any failed."""
+    found, progress = worklist(results), progress or Progress()
+    if not found.items:
+        raise StorageError(f"{results}: holds no results.")
+    failures, names = list(found.problems), [item.folder.name for item in found.items]
+    with _adding(folder, results, found.items[0].call, names, overwrite):
+        for index, name in enumerate(names):
+            part = progress.part("Exporting", index, len(names))
+            try:
+                _export_slide(reopen(results / name), results / name, folder / name, None, part)
+            except (SlideError, StorageError, AnnotationError) as failure:
+                failures.append(str(failure))
+    return failures
+
+
+def _elsewhere(place: Path, source: Path | None) -> bool:
+    return source is None or place.resolve() != source.resolve()
+
+
+@contextmanager
+def _adding(
+    folder: Path, results: Path | None, call: Call, names: list[str], overwrite: bool
+) -> Iterator[None]:
+    """Refuse to replace anything unasked. Afterwards, list whatever results were copied."""
+    copied = _elsewhere(folder, results)
+    if copied and not overwrite:
+        require_own_folder(folder, call.model, call.classes)
+    for place in () if overwrite else (folder / name for name in names):
+        if any(path.exists() for path in _files(place)) or (copied and holds_result(place)):
+            raise OccupiedError(place, "already holds an export or a result")
+    try:
+        yield
+    finally:
+        if copied:
+            update_predictions(folder, call.model, call.classes, names, {})
+
+
+def _files(place: Path) -> list[Path]:
+    endings = ".geojson", "-regions.csv", ".html", "-view.png", ".h5"
+    return [place / f"{place.name}{ending}" for ending in endings]
+
+
+def _export_slide(
+    result: Result, source: Path | None, place: Path, view: Pixels | None, progress: Progress
+) -> None:
+    """With no `view`, the picture is of the layer that says most."""
+    geojson, table, report, picture, features = _files(place)
+    progress.report("Exporting", 0)
+    with slide_of(result.slide, results=source and source.parent)[0] as slide:
+        if _elsewhere(place, source):
+            save_result(result, place, slide.thumbnail())
+            reviews.save_review(place, result.slide, result.require_call().model, result.review)
+        progress.report("Exporting", 0.3)
+        found = regions(result, progress=progress)
+        write_annotations(found, geojson, result.slide.corner)
+        write_region_table(found, table)
+        progress.report("Exporting", 0.7)
+        write_report(result, slide, whole := backdrop(slide), report, progress)
+    progress.report("Exporting", 0.9)
+    drawn = (
+        draw_figure(result, whole, main_layer(result)) if view is None else Image.fromarray(view)
+    )
+    write_png(drawn, picture)
+    if result.features:
+        write_features(result, features)

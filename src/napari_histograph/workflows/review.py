@@ -165,14 +165,17 @@ def write_labels(results: Path, path: Path, overwrite: bool) -> None:
     for item in sorted(found.items, key=lambda item: fold(item.folder.name)):
         if (said := item.decision) and said.label:
             slide = next(filter(Path.exists, _places(item.slide, results)), item.slide.path)
-            facts = [said.status, said.note, said.time.isoformat(), said.prediction, said.model]
+            seen = said.key == item.call.key
+            flags = "; ".join(item.call.flags) if seen else "not known: the call has changed since"
+            facts = [said.status, said.note, said.time.isoformat()]
+            facts += [said.prediction, flags, said.model]
             rows.append([str(slide), said.label, "", item.slide.mpp, *facts])
     if not rows:
         raise StorageError(f"{results}: has no slide that was accepted or overridden.")
     if path.exists() and not overwrite:
         raise OccupiedError(path, "exists")
-    header = ["slide", "label", "patient", "mpp", "decision", "note", "time", "model_call", "model"]
-    write_table(path, header, rows)
+    header = ["slide", "label", "patient", "mpp", "decision", "note", "time"]
+    write_table(path, [*header, "model_call", "model_flags", "model"], rows)
 
 
 def slide_of(
