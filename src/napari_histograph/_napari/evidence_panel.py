@@ -66,7 +66,8 @@ class EvidencePanel(QWidget):
                 self.shown.addItems([names.evidence_name(label) for label in call.classes])
                 for level in range(1, result.explanation.clusters.shape[1] + 1):
                     self.shown.addItem(names.clusters_name(level), level)
-                self.shown.addItems([names.EDGES, names.PATCHES])
+                self.shown.addItem(names.EDGES)
+            self.shown.addItem(names.TISSUE)
             self.shown.addItems([names.SECOND, names.DISAGREEMENT] * bool(result.second))
         self.shown.blockSignals(False)
         self._marked = ""
@@ -77,7 +78,7 @@ class EvidencePanel(QWidget):
         result, role = self.workspace.result, self.workspace.overlays.shown
         self.shown.blockSignals(True)
         self.shown.setCurrentIndex(
-            max(self.shown.findText(names.PATCHES if role == names.TISSUE else role), 0)
+            max(self.shown.findText(names.TISSUE if role == names.PATCHES else role), 0)
         )
         self.shown.blockSignals(False)
         level = self.shown.currentData()  # Clusters have a legend of their own, to click on.

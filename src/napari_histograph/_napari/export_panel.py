@@ -34,10 +34,14 @@ class ExportPanel(QWidget):
         self._form, self._saved = form(self.folder), Path()
         self._buttons = column(self.button)
         lay_out(self, self._form.native, self._buttons, self.jobs, self.show_button)
-        self.jobs.busy_changed.connect(self._buttons.setDisabled)
-        self.jobs.busy_changed.connect(self.show_button.hide)
+        self.jobs.busy_changed.connect(self._lock)
         workspace.changed.connect(self._refresh)
         self._refresh()
+
+    def _lock(self, busy: bool) -> None:
+        self._buttons.setDisabled(busy)
+        self.show_button.hide()
+        scroll_to(self)
 
     def _refresh(self) -> None:
         document = self.workspace.document
@@ -67,7 +71,6 @@ class ExportPanel(QWidget):
         self._saved = saved if saved.is_dir() else saved.parent
         self.jobs.say(f"Saved in {saved}")
         self.show_button.show()
-        scroll_to(self)
 
     def _show_files(self) -> None:
         QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._saved.absolute())))

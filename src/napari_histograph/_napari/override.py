@@ -20,6 +20,8 @@ class OverrideButton(QPushButton):
         self._classes: Sequence[str] = ()
 
     def offer(self, classes: Sequence[str]) -> None:
+        if classes == self._classes:
+            return
         self._classes, menu = classes, self.menu()
         menu.clear()
         for index, label in enumerate(classes):

@@ -48,7 +48,8 @@ class ReviewWidget(AnalysingDock):
         self._deciding = column(decisions, self.note)
         self._list = column(self.tally, self.worklist, self.locate_button, self._deciding)
         correct = Folding("Correct", self.brushes, self.region, self.whole_button)
-        self._slide = column(self.evidence, correct, self.annotations)
+        # Above the evidence, which comes and goes with each stroke.
+        self._slide = column(correct, self.evidence, self.annotations)
         self._exporting = Folding("Export", self.export)
         self.fill(
             *(self.batch, self.listing, self._list, self.jobs),
