@@ -4,83 +4,105 @@ They show only the CC0 slide and drawn tissue.
 """
 
 import contextlib
-import shutil
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import napari
-import numpy as np
 from benchmarks.common import SHARED
 from PIL import Image
-from qtpy.QtWidgets import QApplication
+from qtpy.QtTest import QTest
 
 import napari_histograph as hg
 from napari_histograph._napari.jobs import JobBar
+from napari_histograph._napari.patch_strip import NUMBER
 from napari_histograph._napari.window import furnish
-from napari_histograph.imaging.synthetic import draw_field, write_pyramid
 
 IMAGES = Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[1] / "docs/images").resolve()
 
 
-def main():
-    viewer = napari.Viewer(title="Histograph")
-    viewer.window.resize(1400, 860)
-    widgets = furnish(viewer, SHARED / "data/slides/cmu-1-small-region.svs", None)
-    slide, train, classify, review = widgets.values()
+class Desk:
+    """A window, and a patient hand."""
 
-    def settle(seconds=0.5):
+    def __init__(self):
+        self.viewer = napari.Viewer(title="Histograph")
+        self.viewer.window.resize(1400, 860)
+        self.widgets = list(furnish(self.viewer, None, None).values())
+        self.slide, self.train, self.classify, self.review = self.widgets
+
+    def settle(self, seconds=0.5):
         end = time.monotonic() + seconds
-        bars = [bar for widget in widgets.values() for bar in widget.findChildren(JobBar)]
-        while time.monotonic() < end or any(
-            bar.busy for bar in [*bars, slide.workspace, review.queue]
-        ):
-            QApplication.processEvents()
-            time.sleep(0.01)
+        parts = [bar for widget in self.widgets for bar in widget.findChildren(JobBar)]
+        parts += [self.slide.workspace, self.review.queue]
+        while time.monotonic() < end or any(part.busy for part in parts):
+            QTest.qWait(10)
 
-    def press(button):
+    def press(self, button):
+        next(widget for widget in self.widgets if widget.isAncestorOf(button)).parent().raise_()
         button.click()
-        settle()
+        self.settle()
 
-    def shoot(name, widget):
+    def learn(self, folder):
+        self.train.folder.line_edit.value = folder
+        self.settle(1)
+        self.press(self.train.train_button)
+
+    def shoot(self, name, widget):
         widget.parent().raise_()
-        settle()
-        picture = Image.fromarray(viewer.window.screenshot(flash=False)).convert("RGB")
-        picture.save(IMAGES / f"{name}.jpg", quality=85)
+        self.settle()
+        picture = Image.fromarray(self.viewer.window.screenshot(flash=False)).convert("RGB")
+        picture.save(IMAGES / f"{name}.jpg", quality=80)
 
-    press(slide.graph_button)
-    shoot("graph", slide)
 
+def follow_the_tutorial(desk):
+    slide, train, classify, review = desk.widgets
+    _, voted = hg.demo("tutorial")
+    slide.workspace.open("tutorial/synthetic-slide.ome.tif")
+    desk.press(slide.tissue_button)
+    desk.shoot("tissue", slide)
+    desk.learn("tutorial/synthetic-cohort")
+    desk.shoot("train", train)
+    desk.press(classify.classify_button)
+    desk.press(classify.evidence.top_button)
+    desk.shoot("evidence", classify)
+
+    review.batch.slides.line_edit.value = "tutorial/synthetic-cohort"
+    desk.press(review.batch.start_button)
+    desk.press(review.accept_button)
+    while review.workspace.result.call.prediction != "tumour":
+        desk.press(review.accept_button)
+    desk.press(review.exporting.toggle)
+    review.export.folder.line_edit.value = "tutorial/exported"
+    desk.press(review.export.all_button)
+    desk.shoot("review", review)
+
+    slide.workspace.open(voted.result)
+    slide.workspace.choose_model(voted.model)
+    desk.shoot("votes", classify)
+
+
+def show_real_tissue(desk):
+    """A breast model, whose own images are never shown, finds the clusters of the skin slide."""
+    slide, train, classify, _ = desk.widgets
+    slide.workspace.open(SHARED / "data/slides/cmu-1-small-region.svs")
+    desk.press(slide.graph_button)
+    desk.shoot("graph", slide)
     Path("breast").symlink_to(SHARED / "data/ucsb")
     train.folder.line_edit.value, train.slide_mpp.value = "breast", "0.5"
     train.patients.value = "File name, up to the first _"
-    settle(1)
-    press(train.train_button)
-    shoot("train", train)
-    press(classify.classify_button)
+    desk.learn("breast")
+    desk.press(classify.classify_button)
     classify.evidence.shown.setCurrentText("Clusters, level 1")
-    classify.evidence.gallery.pick(classify.evidence.gallery.clusters.item(0).data(256))
-    shoot("clusters", classify)
+    classify.evidence.gallery.pick(classify.evidence.gallery.clusters.item(0).data(NUMBER))
+    desk.shoot("clusters", classify)
 
-    for done, name in zip(hg.demo("demo"), ("evidence", "votes"), strict=True):
-        slide.workspace.open(done.result)
-        slide.workspace.choose_model(done.model)
-        shoot(name, classify)
-    for number in range(6):
-        pixels = draw_field(1120, number % 2 == 1, np.random.default_rng(100 + number))
-        write_pyramid(pixels, Path(f"new/synthetic-{number}.ome.tif"))
-    shutil.copy("demo/synthetic-slide.ome.tif", "new")
-    review.batch.slides.line_edit.value = "new"
-    review.batch.model.line_edit.value = "demo/diffpool/model"
-    review.parent().raise_()
-    press(review.batch.start_button)
-    while review.workspace.result.slide.path.name != "synthetic-slide.ome.tif":
-        press(review.accept_button)
-    press(review.evidence.top_button)
-    review.verticalScrollBar().setValue(0)
-    shoot("review", review)
-    viewer.close()
+
+def main():
+    desk = Desk()
+    follow_the_tutorial(desk)
+    show_real_tissue(desk)
+    desk.viewer.close()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,11 @@ from drawings import field, write_cohort, write_tiff
 from PIL import Image
 
 import napari_histograph as hg
-from napari_histograph.errors import SlideError, StorageError
+from napari_histograph.errors import Cancelled, OccupiedError, SlideError, StorageError
+from napari_histograph.exports import regions as outlining
+from napari_histograph.exports.colours import PROBLEM
+from napari_histograph.storage.results import save_result
+from napari_histograph.workflows.export import export_all, export_folder
 
 
 @pytest.fixture(scope="module")
@@ -99,3 +104,54 @@ def test_a_moved_slide_is_asked_for_and_a_different_one_refused(model, slide, tm
             tmp_path / "a", "png", tmp_path / "a.png", slide=write_tiff(tmp_path / "b.tif", field())
         )
     assert hg.export(tmp_path / "a", "png", tmp_path / "a.png", slide=slide).exists()
+
+
+def test_every_export_of_a_call_has_all_its_flags(model, cohort, tmp_path):
+    flags = ("close call", "rules disagree", "unlike the training slides", "tissue repainted")
+    flags += ("region only", "one more to fill the line")
+    own = hg.classify(model, cohort / "normal/p0/p0_a.tif")
+    flagged = replace(own, call=own.call.model_copy(update={"flags": flags}))
+    save_result(flagged, tmp_path / "results/a")
+    hg.decide(tmp_path / "results/a", "accepted")
+    files = [hg.export(tmp_path / "results", "labels", tmp_path / "labels")]
+    files.append(hg.export(flagged, "ome-zarr", tmp_path / "a.zarr") / ".zattrs")
+    for whose, shown in (("first", flagged), ("second", hg.compare(own, flagged))):
+        for format in ("geojson", "regions", "report"):
+            files.append(hg.export(shown, format, tmp_path / f"{whose}-{format}"))
+    assert [path.name for path in files if "; ".join(flags) not in path.read_text("utf-8")] == []
+    picture = np.asarray(Image.open(hg.export(flagged, "png", tmp_path / "a.png")))
+    rows, columns = np.nonzero((picture == PROBLEM).all(axis=2))
+    assert np.ptp(rows) > 26  # On two lines, so that none is cut off.
+    assert columns.max() < picture.shape[1] - 10
+
+
+def test_a_folder_is_exported_past_a_slide_that_has_gone(model, tmp_path):
+    slides = write_cohort(tmp_path / "slides", 3)
+    hg.predict(model, slides, results := tmp_path / "results")
+    hg.decide(results / "p0_a", "overridden", "tumour")
+    next(slides.rglob("p1_a.tif")).unlink()
+    (failure,) = export_folder(results, out := tmp_path / "out")
+    assert "p1_a.tif: is no longer there" in failure
+    assert [row[:4] for row in (out / "predictions.csv").read_text().split()[1:]] == [
+        "p0_a",
+        "p2_a",
+    ]
+    assert "Review: overridden: tumour" in (out / "p0_a/p0_a.html").read_text("utf-8")
+    (out / "p2_a/p2_a.geojson").write_text("mine")
+    with pytest.raises(OccupiedError):
+        export_folder(results, out)
+    assert (out / "p2_a/p2_a.geojson").read_text() == "mine"
+
+
+def test_an_export_stops_at_the_next_region(result, tmp_path, monkeypatch):
+    progress, outlined, outline = hg.Progress(), [], outlining.outline
+
+    def outline_and_stop(mask):
+        outlined.append(mask)
+        progress.stop.set()
+        return outline(mask)
+
+    monkeypatch.setattr(outlining, "outline", outline_and_stop)
+    with pytest.raises(Cancelled):
+        export_all(result, tmp_path, np.zeros((9, 9, 3), np.uint8), progress=progress)
+    assert len(outlined) == 1

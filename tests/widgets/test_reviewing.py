@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from drawings import field, write_cohort, write_tiff
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QLabel, QMessageBox
+from qtpy.QtWidgets import QInputDialog, QLabel, QMessageBox
 from window import answer_dialog
 
 import napari_histograph as hg
@@ -53,6 +53,12 @@ def test_a_folder_is_classified_in_the_background_and_its_labels_saved(
     assert icon.pixmap(56, 40).toImage().pixelColor(28, 20).green() < 230
     window.press("a")
     assert window.result.call == review.worklist.items[1].call
+    monkeypatch.setattr(QInputDialog, "getText", lambda *_: ("R&D", True))
+    review.override_button.menu().actions()[-1].trigger()
+    window.settle()
+    assert review.worklist.items[1].decision.label == "R&D"
+    window.click(review.export.all_button)
+    assert len(list(tmp_path.glob("new-results/*/*.html"))) == 4
     answer_dialog(monkeypatch, tmp_path / "labels.csv")
     window.click(review.export.labels_button)
     assert f"{first.slide.path},{first.call.prediction}," in (tmp_path / "labels.csv").read_text()
@@ -105,9 +111,15 @@ def test_painting_updates_the_call_from_the_cache_and_is_there_on_return(
     assert review.evidence.verdict.headline.text().startswith("normal")
     window.press("2")  # With a brush in hand it is napari's key, and decides nothing.
     assert hg.reopen(results / "biopsy").review.decisions == ()
+    assert review.brushes.erase_button.text() == "Done"
+    window.click(review.brushes.erase_button)
+    assert (window.viewer.layers["Tissue"].mode, window.shown()) == (
+        "pan_zoom",
+        {"Evidence for tumour"},
+    )
     window.choose("p0_a")
     window.choose("biopsy")
-    assert "tissue repainted" in window.result.call.flags
+    assert "\n⚠ tissue repainted" in review.worklist.currentIndex().data()
     window.press("a")
     assert hg.reopen(results / "biopsy").review.decision.label == "normal"
     assert hg.load_result(results / "biopsy").call.prediction == "tumour"

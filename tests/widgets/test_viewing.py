@@ -10,10 +10,28 @@ import pytest
 import shapely
 from drawings import field, glass, write_photo, write_tiff
 from PIL import Image
+from qtpy.QtCore import QPoint, QPointF, Qt
+from qtpy.QtGui import QWheelEvent
+from qtpy.QtWidgets import QApplication
 
 import napari_histograph as hg
+from napari_histograph._napari.parts import in_front
 from napari_histograph.errors import SlideError, StorageError
 from napari_histograph.workflows import graph_family
+
+
+def test_the_window_opens_on_slide_and_the_wheel_changes_no_setting(window, tmp_path):
+    window.settle()
+    assert [in_front(dock) for dock in window.docks] == [True, False, False, False]
+    choice, spot = window.train.advanced.fields.background, QPointF(5, 5)
+    nothing = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase
+    QApplication.sendEvent(
+        choice.native, QWheelEvent(spot, spot, QPoint(), QPoint(0, -120), *nothing, False)
+    )
+    assert choice.value == ""
+    assert [dock.horizontalScrollBar().maximum() for dock in window.docks] == [0] * 4
+    with pytest.raises(StorageError, match="only of a slide"):
+        window.viewer.add_labels(np.ones((9, 9), int)).save(str(tmp_path / "mine.png"))
 
 
 def test_a_slide_opens_as_a_pyramid_in_micrometres(window, slide):
@@ -46,6 +64,8 @@ def test_every_layer_shows_a_patchs_value_at_that_patch(window, model, slide):
         assert cluster == result.explanation.clusters[index, 1]
         node = layers["Graph nodes"].data_to_world(layers["Graph nodes"].data[index])
         assert node == tuple(centre[::-1] * 0.5)
+    evidence = layers["Evidence for tumour"]
+    assert evidence.data.shape * evidence.scale * 2 == pytest.approx((1536, 2048), abs=3)
 
 
 def test_painting_with_the_mouse_moves_the_patches_and_updates_the_call(window, model, slide):
@@ -115,6 +135,7 @@ def test_a_photograph_needs_its_pixel_size_and_then_gets_a_scale(window, model, 
     window.classify.model.value = model
     window.click(window.classify.classify_button)
     assert "no pixel size" in window.classify.jobs.message.text()
+    assert (window.classify.slide_mpp.visible, window.classify.model_mpp.visible) == (True, False)
     window.classify.slide_mpp.value = "0,5"
     window.click(window.classify.classify_button)
     assert window.result.call.prediction == "tumour"

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from qtpy.QtWidgets import QFileDialog, QLineEdit, QMessageBox
+from qtpy.QtWidgets import QComboBox, QFileDialog, QLineEdit, QMessageBox
 
 from napari_histograph._napari.jobs import JobBar
-from napari_histograph._napari.parts import Folding, button, narrow_choice, row
+from napari_histograph._napari.parts import Folding, button, row
 from napari_histograph._napari.tools import Tool
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.annotations.annotation import Annotation
@@ -21,7 +21,7 @@ from napari_histograph.workflows.correct import annotations_for, restrict
 class AnnotationsPanel(Folding):
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.notebook, self.jobs = workspace, workspace.notebook, JobBar()
-        self.label, self.groups = QLineEdit(placeholderText="Class to draw"), narrow_choice()
+        self.label, self.groups = QLineEdit(placeholderText="Class to draw"), QComboBox()
 
         def action(text: str, work: Callable[[], None], tip: str) -> object:
             return button(text, lambda: self.jobs.attempt(work), tip)

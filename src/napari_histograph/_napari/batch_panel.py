@@ -100,7 +100,7 @@ class BatchPanel(QWidget):
             self.jobs.say("Choose the slides, a model, and a folder for the results.", problem=True)
             return
         options = self.advanced.options()
-        self.workspace.runtime = {name: options.get(name) for name in ("device", "weights")}
+        self.workspace.choose_runtime(options)
         self._settle.stop()
         self._chosen()
         self.jobs.start(

@@ -1,6 +1,6 @@
 """A call, and the ways to look into it. Classify and Review each have one."""
 
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QComboBox, QWidget
 
 from napari_histograph import findings
 from napari_histograph._napari.gallery import Gallery
@@ -13,7 +13,6 @@ from napari_histograph._napari.parts import (
     column,
     in_front,
     lay_out,
-    narrow_choice,
     row,
 )
 from napari_histograph._napari.tally import Tally
@@ -30,7 +29,7 @@ class EvidencePanel(QWidget):
         super().__init__()
         self.workspace, self._dock = workspace, dock
         self.verdict, self.second, self.legend = Verdict(), TextLabel(), Legend()
-        self.shown, self.overview, self.place = narrow_choice(), Overview(workspace), TextLabel()
+        self.shown, self.overview, self.place = QComboBox(), Overview(workspace), TextLabel()
         self.shown.setToolTip("What is drawn. S shows the slide alone, and goes back.")
         self.gallery, self.tally = Gallery(workspace), Tally(workspace)
         self.back_button = button("◀", lambda: self._jump(-1), "The region before (Shift+R).")

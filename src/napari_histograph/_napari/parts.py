@@ -18,7 +18,7 @@ from qtpy.QtWidgets import (
 
 from napari_histograph.exports.colours import PROBLEM, Colour, css
 
-_LAYOUT_MS = 30
+_LAYOUT_MS, _UNBROKEN_LETTERS = 30, 26
 
 
 class TextLabel(QLabel):
@@ -51,7 +51,12 @@ class Legend(TextLabel):
         self.setTextFormat(Qt.TextFormat.RichText)
         self.setText(
             " &nbsp; ".join(
-                f'<span style="color: {css(colour)}">■</span>&nbsp;{escape(text)}'
+                f'<span style="color: {css(colour)}">■</span>&nbsp;'
+                + (
+                    f"<nobr>{escape(text)}</nobr>"
+                    if len(text) <= _UNBROKEN_LETTERS
+                    else escape(text)
+                )
                 for colour, text in entries
             )
         )
@@ -106,13 +111,6 @@ def column(*parts: QWidget) -> QWidget:
 
 def row(*parts: QWidget) -> QWidget:
     return lay_out(QWidget(), *parts, across=True)
-
-
-def narrow_choice() -> QComboBox:
-    """A long entry is cut, and does not widen the dock."""
-    made = QComboBox(minimumWidth=90)
-    made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-    return made
 
 
 def in_front(dock: QWidget) -> bool:
@@ -175,8 +173,11 @@ class Dock(QScrollArea):
         content.layout().setContentsMargins(6, 6, 6, 6)
         content.layout().addStretch()
         guard = _WheelGuard(self)
-        for control in content.findChildren(QComboBox) + content.findChildren(QSlider):
+        for control in (choices := content.findChildren(QComboBox)) + content.findChildren(QSlider):
             control.installEventFilter(guard)
+        for choice in choices:  # A long entry is cut, and does not widen the dock.
+            choice.setMinimumWidth(90)
+            choice.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.setWidget(content)
         self.setWidgetResizable(True)
         self.setMinimumWidth(380)

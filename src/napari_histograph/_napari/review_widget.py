@@ -50,10 +50,10 @@ class ReviewWidget(AnalysingDock):
         correct = Folding("Correct", self.brushes, self.region, self.whole_button)
         # Above the evidence, which comes and goes with each stroke.
         self._slide = column(correct, self.evidence, self.annotations)
-        self._exporting = Folding("Export", self.export)
+        self.exporting = Folding("Export", self.export)
         self.fill(
             *(self.batch, self.listing, self._list, self.jobs),
-            *(self._slide, self._exporting, TextLabel(NOTICE)),
+            *(self._slide, self.exporting, TextLabel(NOTICE)),
         )
         self.locate_button.hide()
         self._open: Path | None = None
@@ -90,7 +90,7 @@ class ReviewWidget(AnalysingDock):
         folder = document.folder if document else None
         self._deciding.setEnabled(folder is not None)
         self._slide.setVisible(folder is not None)
-        for part in (self._list, self._exporting):
+        for part in (self._list, self.exporting):
             part.setVisible(bool(folder or self.worklist.items))
         self.whole_button.setVisible(bool(document and document.called and document.called.region))
         if document and folder and document.called and folder != self._open:

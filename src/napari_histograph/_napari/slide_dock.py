@@ -51,8 +51,7 @@ class AnalysingDock(Dock):
                 arguments["preview"] = lambda part: latest.append(
                     (part.call, None if painting else layers.so_far(part))
                 )
-            if "device" in options:
-                self.workspace.runtime = {name: options[name] for name in ("device", "weights")}
+            self.workspace.choose_runtime(options)
 
             def work(progress: Progress) -> tuple[Result, dict[str, LayerData]]:
                 result = workflow(progress=progress, **arguments)

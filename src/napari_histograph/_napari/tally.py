@@ -5,7 +5,7 @@ from html import escape
 from qtpy.QtGui import QCursor
 from qtpy.QtWidgets import QGridLayout, QToolTip, QWidget
 
-from napari_histograph._napari.parts import TextLabel
+from napari_histograph._napari.parts import TextLabel, lay_out
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.exports.names import votes_name
 from napari_histograph.fusion import RULES
@@ -17,7 +17,7 @@ class Tally(QWidget):
         super().__init__()
         self.workspace, self.basis, self.hovered = workspace, TextLabel(), TextLabel()
         self.said = {row: TextLabel() for row in (*RULES, "vote")}
-        layout = QGridLayout(self)
+        layout = QGridLayout(table := QWidget())
         layout.setContentsMargins(0, 0, 0, 0)
         for row, (name, cell) in enumerate(self.said.items()):
             layout.addWidget(
@@ -26,8 +26,8 @@ class Tally(QWidget):
             layout.addWidget(cell, row, 1)
         layout.setColumnStretch(0, 1)
         layout.setColumnStretch(1, 2)
-        layout.addWidget(self.basis, len(self.said), 0, 1, 2)
-        layout.addWidget(self.hovered, len(self.said) + 1, 0, 1, 2)
+        layout.setVerticalSpacing(0)
+        lay_out(self, table, self.basis, self.hovered)
         self.said["vote"].setStyleSheet("font-weight: bold")
         workspace.view.hovered.connect(self._hover)
 

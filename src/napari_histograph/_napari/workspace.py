@@ -1,5 +1,6 @@
 """The open slide and its layers, which the dock widgets of one viewer share."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -61,7 +62,7 @@ class Workspace(QObject):
         super().__init__()
         self.viewer = viewer
         self.model: Path | None = None
-        self.runtime: dict[str, Any] = {}  # The device and the weights that were last chosen.
+        self.runtime: dict[str, Any] = {}
         self._closed, self._tidy = 0, pause(self, collect_all_garbage)
         self._settle_layers = pause(self, self._sync)
         self.overlays = Overlays(self, viewer)
@@ -115,6 +116,10 @@ class Workspace(QObject):
     def choose_model(self, folder: Path) -> None:
         self.model = folder
         self.model_chosen.emit()
+
+    def choose_runtime(self, options: Mapping[str, Any]) -> None:
+        """Keep the device and the weights, if they are among these, for rescoring."""
+        self.runtime |= {name: options[name] for name in ("device", "weights") if name in options}
 
     def request(self) -> dict[str, Any]:
         """What a workflow needs to know of the open slide, as its keyword arguments."""

@@ -40,11 +40,12 @@ def write_hdf5(path: str, layers: list[LayerData]) -> list[str]:
 
 def write_view(path: str, layers: list[LayerData]) -> list[str]:
     viewer = napari.current_viewer()
-    if viewer is None:
-        raise StorageError("There is no open viewer to take a picture of.")
-    for layer in viewer.layers:
-        if document := tag_of(layer.metadata)[0]:
-            require_not_slide(Path(path), document.info.path)
+    opened = [tag_of(layer.metadata)[0] for layer in viewer.layers] if viewer else []
+    # napari comes here for any layers that nothing else can save as PNG.
+    if not (viewer and any(opened)):
+        raise StorageError("Histograph saves a picture only of a slide that it has open.")
+    for document in filter(None, opened):
+        require_not_slide(Path(path), document.info.path)
     write_png(Image.fromarray(viewer.screenshot(flash=False)), Path(path))
     return [path]
 
