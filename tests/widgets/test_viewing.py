@@ -10,11 +10,12 @@ import pytest
 import shapely
 from drawings import field, glass, write_photo, write_tiff
 from PIL import Image
-from qtpy.QtCore import QPoint, QPointF, Qt
+from qtpy.QtCore import QPoint, QPointF, Qt, qInstallMessageHandler
 from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import QApplication
 
 import napari_histograph as hg
+from napari_histograph._napari.layers import patches
 from napari_histograph._napari.parts import in_front
 from napari_histograph.errors import SlideError, StorageError
 from napari_histograph.workflows import graph_family
@@ -182,11 +183,20 @@ def test_an_error_of_torchs_kind_in_a_job_is_shown(window, model, slide, monkeyp
     assert "RuntimeError: the device fell over" in window.classify.jobs.message.text()
 
 
-def test_a_result_folder_opens_with_its_layers(window, model, slide, tmp_path):
+def test_a_result_folder_opens_with_its_layers(window, model, slide, tmp_path, request):
     call = hg.predict(model, slide, tmp_path).calls["biopsy"]
     window.drop(tmp_path / "biopsy")
     assert window.result.call == call
     assert (len(window.viewer.layers), window.shown()) == (9, {"Evidence for tumour"})
+
+    # A layer that comes in under the nodes, just after a zoom, draws no complaint from Qt.
+    said, overlays = [], window.slide.workspace.overlays
+    earlier = qInstallMessageHandler(lambda _kind, _context, text: said.append(text))
+    request.addfinalizer(lambda: qInstallMessageHandler(earlier))
+    overlays.drop("Patches")
+    window.viewer.scene.camera.zoom *= 2
+    overlays.put({"Patches": patches(window.result)})
+    assert said == []
 
 
 def test_naparis_save_menu_writes_each_format(window, model, slide, tmp_path):

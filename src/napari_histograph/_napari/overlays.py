@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
-from napari.layers import Layer, Shapes, Vectors
+from napari.layers import Layer, Points, Shapes, Vectors
 from qtpy.QtCore import QObject, Signal
 
 from napari_histograph._napari import layers
@@ -31,7 +31,7 @@ class Overlays(QObject):
 
     def __init__(self, owner: QObject, viewer: Any) -> None:
         super().__init__(owner)
-        self._stack = viewer.layers
+        self._stack, self._camera = viewer.layers, viewer.scene.camera
         self._outdated: set[str] = set()  # Layers that still hold the last slide's data.
         self._waiting: dict[str, LayerData] = {}
         self._next, self._held = pause(self, self._put_next), ExitStack()
@@ -140,6 +140,9 @@ class Overlays(QObject):
 
     def _add(self, layer: Any, role: str) -> None:
         active = self._stack.selection.active
+        # Or points would learn of a new zoom in mid-insertion, and report rows that Qt lacks yet.
+        for points in (other for other in self._stack if isinstance(other, Points)):
+            points.scale_factor = 1 / self._camera.zoom
         lower = [other for other, own in self if layers.height(own) <= layers.height(role)]
         self._stack.insert(self._stack.index(lower[-1] if lower else self.find(SLIDE)) + 1, layer)
         self._stack.selection.active = active if layers.has_tools(active) else self.find(SLIDE)
