@@ -12,7 +12,12 @@ PAGE = Path(__file__).parents[2] / "docs/tutorial.md"
 
 def test_each_control_and_picture_of_the_tutorial_exists(window):
     text = PAGE.read_text(encoding="utf-8")
-    parts = (part for dock in window.docks for part in dock.findChildren((QAbstractButton, QLabel)))
+    parts = (
+        part
+        for d in window.docks
+        for kind in (QAbstractButton, QLabel)
+        for part in d.findChildren(kind)
+    )
     shown = {re.sub(r"^[▸▾] | \(.*\)$", "", part.text()) for part in parts}
     # A tool's button says "Done" only while the tool is in hand.
     assert set(re.findall(r"\*\*(.+?)\*\*", text)) - shown - set(WIDGETS) == {"Done"}

@@ -56,8 +56,9 @@ def _outlined(result: Result, layers: Collection[str] | None) -> Iterator[Annota
         if wanted(names.votes_name(level)):
             yield from _votes(result, ballot)
     if (second := result.second) and wanted(names.SECOND):
-        for region in _outlined(second, [names.main_layer(second)]):
-            yield _with_call(replace(region, label=f"{names.SECOND}: {region.label}"), second)
+        for region in _outlined(second, [names.TISSUE, names.REGION, names.main_layer(second)]):
+            label, name = (f"{names.SECOND}: {text}" for text in (region.label, region.name))
+            yield replace(region, label=label, name=name)
     if result.second and wanted(names.DISAGREEMENT):
         kinds = findings.disagreement(result)
         for kind, (colour, text) in disagreements(result).items():
@@ -115,7 +116,7 @@ def _with_call(region: Annotation, result: Result) -> Annotation:
         return region
     chances = {f"Probability of {label}": chance for label, chance in call.by_class.items()}
     name = f"{region.label}, called {call.summary()}"
-    return replace(region, name=name, measurements={**region.measurements, **chances})
+    return replace(region, name=name, measurements=chances)
 
 
 def _patches(
