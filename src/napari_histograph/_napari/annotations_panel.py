@@ -1,11 +1,13 @@
 """Import annotations, draw some, and use them to choose the tissue that is classified."""
 
 from collections.abc import Callable
+from typing import Any
 
-from qtpy.QtWidgets import QComboBox, QFileDialog, QLineEdit, QMessageBox, QSizePolicy
+from qtpy.QtWidgets import QComboBox, QFileDialog, QLineEdit, QMessageBox
 
 from napari_histograph._napari.jobs import JobBar
 from napari_histograph._napari.parts import Folding, button, row
+from napari_histograph._napari.tools import Tool
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.annotations.reading import SUFFIXES
@@ -20,8 +22,6 @@ class AnnotationsPanel(Folding):
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.notebook, self.jobs = workspace, workspace.notebook, JobBar()
         self.label, self.groups = QLineEdit(placeholderText="Class to draw"), QComboBox()
-        self.groups.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.groups.setMinimumWidth(90)
 
         def action(text: str, work: Callable[[], None], tip: str) -> object:
             return button(text, lambda: self.jobs.attempt(work), tip)
@@ -29,7 +29,9 @@ class AnnotationsPanel(Folding):
         self.import_button = action(
             "Import…", self._choose_file, "QuPath GeoJSON, or ASAP or ImageScope XML."
         )
-        self.draw_button = action("Draw", self._draw, "Then drag round an area.")
+        self.draw_button = Tool(
+            workspace, "Draw", "add_polygon_lasso", self._layer, "Then drag round an area."
+        )
         self.only_button = action(
             "Only here",
             lambda: self._restrict("include"),
@@ -54,7 +56,7 @@ class AnnotationsPanel(Folding):
         self._refresh()
 
     def load(self, path: str) -> None:
-        info = self.workspace.require_document().info
+        info = self.workspace.overlays.require_document().info
 
         def loaded(found: list[Annotation]) -> None:
             self.notebook.add(found)
@@ -69,10 +71,11 @@ class AnnotationsPanel(Folding):
         self.groups.clear()
         self.groups.addItems(list(group_colours(document.annotations if document else ())))
         self.groups.setCurrentText(chosen)
+        self.draw_button.setEnabled(document is not None)
         self._uses.setEnabled(self.groups.count() > 0)
 
     def _choose_file(self) -> None:
-        self.workspace.require_document()
+        self.workspace.overlays.require_document()
         patterns = " ".join(f"*{suffix}" for suffix in SUFFIXES)
         path, _ = QFileDialog.getOpenFileName(
             self, "Import annotations", "", f"Outlines ({patterns})"
@@ -80,8 +83,8 @@ class AnnotationsPanel(Folding):
         if path:
             self.load(path)
 
-    def _draw(self) -> None:
-        self.notebook.start_drawing(tidy(self.label.text()) or "Drawing")
+    def _layer(self) -> Any:
+        return self.notebook.drawing_layer(tidy(self.label.text()) or "Drawing")
 
     def _remove(self) -> None:
         question = "Delete all of this class's outlines? It cannot be undone."
@@ -90,11 +93,11 @@ class AnnotationsPanel(Folding):
 
     def _restrict(self, how: str) -> None:
         self.notebook.gather()
-        document, group = self.workspace.require_document(), self.groups.currentText()
+        document, group = self.workspace.overlays.require_document(), self.groups.currentText()
         if (result := document.result) is None or self.workspace.layer(TISSUE) is None:
             raise SettingsError("Find the tissue, or classify the slide, first.")
         if not (chosen := [a for a in document.annotations if a.group == group and a.shape.area]):
             raise SettingsError(f"{group} has only points and lines, which enclose no tissue.")
         self.jobs.start(
-            lambda _: restrict(result, **{how: chosen}).mask, self.workspace.replace_mask
+            lambda _: restrict(result, **{how: chosen}).mask, self.workspace.painting.replace_mask
         )

@@ -1,12 +1,20 @@
 """A call, and the ways to look into it. Classify and Review each have one."""
 
-from qtpy.QtWidgets import QComboBox, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QComboBox, QWidget
 
 from napari_histograph import findings
 from napari_histograph._napari.gallery import Gallery
 from napari_histograph._napari.keys import Keys
 from napari_histograph._napari.overview import Overview
-from napari_histograph._napari.parts import Legend, TextLabel, button, column, in_front, row
+from napari_histograph._napari.parts import (
+    Legend,
+    TextLabel,
+    button,
+    column,
+    in_front,
+    lay_out,
+    row,
+)
 from napari_histograph._napari.tally import Tally
 from napari_histograph._napari.verdict import Verdict
 from napari_histograph._napari.workspace import Workspace
@@ -22,29 +30,19 @@ class EvidencePanel(QWidget):
         self.workspace, self._dock = workspace, dock
         self.verdict, self.second, self.legend = Verdict(), TextLabel(), Legend()
         self.shown, self.overview, self.place = QComboBox(), Overview(workspace), TextLabel()
-        self.shown.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.shown.setToolTip("What is drawn. S shows the slide alone, and goes back.")
         self.gallery, self.tally = Gallery(workspace), Tally(workspace)
         self.back_button = button("◀", lambda: self._jump(-1), "The region before (Shift+R).")
         self.next_button = button("▶", lambda: self._jump(1), "The next strongest region (R).")
         self.top_button = button("Top patches", lambda: self.gallery.show_strongest(self._label()))
         jumps = row(self.back_button, self.next_button, self.top_button)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        beside = column(self.shown, self.legend, self.place, jumps)
-        for part in (
-            self.verdict,
-            self.second,
-            row(self.overview, beside),
-            self.gallery,
-            self.tally,
-        ):
-            layout.addWidget(part)
+        beside = row(self.overview, column(self.shown, self.legend, self.place, jumps))
+        lay_out(self, self.verdict, self.second, beside, self.gallery, self.tally)
         self._peaks: list[int] = []
         self._at, self._covered, self._marked = -1, "", ""
         actions = {"R": lambda: self._jump(1), "Shift+R": lambda: self._jump(-1), "S": self._peek}
         Keys.of(workspace).bind(dock, actions)
-        self.shown.currentTextChanged.connect(workspace.show_only)
+        self.shown.currentTextChanged.connect(workspace.overlays.show_only)
         workspace.changed.connect(self._refresh)
         workspace.overlays.shown_changed.connect(self._follow)
         workspace.view.clicked.connect(self._clicked)
@@ -67,7 +65,8 @@ class EvidencePanel(QWidget):
                 self.shown.addItems([names.evidence_name(label) for label in call.classes])
                 for level in range(1, result.explanation.clusters.shape[1] + 1):
                     self.shown.addItem(names.clusters_name(level), level)
-                self.shown.addItems([names.EDGES, names.PATCHES])
+                self.shown.addItem(names.EDGES)
+            self.shown.addItem(names.TISSUE)
             self.shown.addItems([names.SECOND, names.DISAGREEMENT] * bool(result.second))
         self.shown.blockSignals(False)
         self._marked = ""
@@ -78,7 +77,7 @@ class EvidencePanel(QWidget):
         result, role = self.workspace.result, self.workspace.overlays.shown
         self.shown.blockSignals(True)
         self.shown.setCurrentIndex(
-            max(self.shown.findText(names.PATCHES if role == names.TISSUE else role), 0)
+            max(self.shown.findText(names.TISSUE if role == names.PATCHES else role), 0)
         )
         self.shown.blockSignals(False)
         level = self.shown.currentData()  # Clusters have a legend of their own, to click on.
@@ -114,7 +113,7 @@ class EvidencePanel(QWidget):
 
     def _peek(self) -> None:
         now = self.workspace.overlays.shown
-        self.workspace.show_only(self._covered if now == _SLIDE_ALONE else _SLIDE_ALONE)
+        self.workspace.overlays.show_only(self._covered if now == _SLIDE_ALONE else _SLIDE_ALONE)
         self._covered = now
 
     def _clicked(self, x: float, y: float) -> None:

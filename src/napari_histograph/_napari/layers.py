@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from napari.layers import Points, Shapes
+from napari.layers import Labels, Points, Shapes
 from napari.utils import Colormap, DirectLabelColormap
 from numpy.typing import NDArray
 
 from napari_histograph._napari.graph_layers import graph_layers
 from napari_histograph._napari.outline_layers import drawn_on
-from napari_histograph._napari.placement import LayerData, at_points, placement
+from napari_histograph._napari.placement import LayerData, at_points, placement, raster_layer
 from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.exports import colours, names
 from napari_histograph.exports.figure import overlay
-from napari_histograph.exports.votes import draw_votes
 from napari_histograph.imaging.patch_map import paint
 from napari_histograph.imaging.pyramid import lazy_pyramid
 from napari_histograph.imaging.slide import Slide, SlideInfo
@@ -32,22 +31,24 @@ class Document:
     """An open slide and what is known of it so far. All of its layers point here.
 
     Attributes:
+        info: the slide's header, with any pixel size that the user gave.
         folder: the result folder that it was opened from.
         called: the last result that had a call. Painting takes the call out of `result`.
         drawn: what is on each layer that the user draws on, by the layer's role.
-        info: the slide's header, with any pixel size that the user gave.
     """
 
     slide: Slide
+    info: SlideInfo
     folder: Path | None = None
     review: Review = field(default_factory=Review)
     result: Result | None = None
     called: Result | None = None
     drawn: dict[str, list[Annotation]] = field(default_factory=dict)
-    info: SlideInfo = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.info = self.slide.info()
+    @property
+    def awaits_call(self) -> bool:
+        """It had a call, and has been painted since."""
+        return bool(self.called and self.result and not self.result.call)
 
     @property
     def annotations(self) -> tuple[Annotation, ...]:
@@ -58,7 +59,7 @@ class Document:
         foreign = (
             annotation
             for layer in others
-            if isinstance(layer, Shapes | Points) and tag_of(layer.metadata)[0] is None
+            if is_foreign_drawing(layer)
             for annotation in drawn_on(layer, self.info)
         )
         return replace(self.review, annotations=(*self.annotations, *foreign))
@@ -85,6 +86,16 @@ def tag_of(metadata: dict[str, Any]) -> tuple[Document | None, str | None]:
     return metadata.get(_KEY, (None, None))
 
 
+def is_foreign_drawing(layer: Any) -> bool:
+    """One that the user made with napari's own buttons."""
+    return isinstance(layer, Shapes | Points) and tag_of(layer.metadata)[0] is None
+
+
+def has_tools(layer: Any) -> bool:
+    """Whether the user can paint or draw on it."""
+    return isinstance(layer, Labels | Shapes | Points) and layer.editable
+
+
 def slide_layer(document: Document) -> LayerData:
     levels = lazy_pyramid(document.slide)
     style = {
@@ -104,10 +115,8 @@ def overlays(result: Result) -> dict[str, LayerData]:
     layers = {names.TISSUE: _tissue(result)}
     if not result.votes:
         layers[names.PATCHES] = patches(result)
-    for level, ballot in enumerate(result.ballots):
-        raster = draw_votes(ballot, result.require_call().classes)
-        style = {"rgb": True, "blending": "translucent"} | placement(result.slide, raster.cell)
-        layers[names.votes_name(level)] = raster.values, style, "image"
+    for role in map(names.votes_name, range(len(result.ballots))):
+        layers[role] = _picture(result, role)
     if result.call and (explanation := result.explanation):
         for level, clusters in enumerate(explanation.clusters.T, 1):
             palette = colours.cluster_palette(clusters)
@@ -132,7 +141,7 @@ def so_far(result: Result) -> LayerData:
 def _picture(result: Result, role: str) -> LayerData:
     raster = overlay(result, role)
     style = {"rgb": True, "blending": "translucent", "contrast_limits": (0, 255)}
-    return raster.values, style | placement(result.slide, raster.cell), "image"
+    return raster_layer(result.slide, raster, style, "image")
 
 
 def region(info: SlideInfo, box: Region | None) -> LayerData:
@@ -217,7 +226,7 @@ def _regions(
 ) -> LayerData:
     raster = paint(result.grid, values.astype(np.min_scalar_type(values.max(initial=0))))
     style = {"colormap": _palette(palette), "opacity": opacity}
-    return raster.values, style | placement(result.slide, raster.cell), "labels"
+    return raster_layer(result.slide, raster, style, "labels")
 
 
 def _evidence(result: Result, index: int, scale: float) -> LayerData:
@@ -227,4 +236,4 @@ def _evidence(result: Result, index: int, scale: float) -> LayerData:
     )
     style = {"colormap": colormap, "contrast_limits": (-scale, scale), "blending": "translucent"}
     raster = paint(result.grid, result.explanation.evidence[:, index])
-    return raster.values, style | placement(result.slide, raster.cell), "image"
+    return raster_layer(result.slide, raster, style, "image")
