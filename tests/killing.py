@@ -14,7 +14,6 @@ import traceback
 from itertools import count
 from pathlib import Path
 
-import sklearn.metrics  # noqa: F401
 import timm  # noqa: F401
 
 import napari_histograph as hg
@@ -22,7 +21,7 @@ import napari_histograph as hg
 OPERATIONS = ("open", "os.rename", "os.mkdir", "os.remove", "os.rmdir", "shutil.rmtree")
 name, moments, root, *arguments = sys.argv[1:]
 workflow = getattr(hg, name)
-options = {"epochs": 3} if name == "train" else {}
+options = {"epochs": 3, "validation_share": 0.5} if name == "train" else {}
 
 
 def run(folder, kill_at=None):

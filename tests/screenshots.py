@@ -44,7 +44,7 @@ class Desk:
         self.settle()
 
     def learn(self, folder):
-        self.train.folder.line_edit.value = folder
+        self.train.cohort.folder.line_edit.value = folder
         self.settle(1)
         self.press(self.train.train_button)
 
@@ -89,8 +89,8 @@ def show_real_tissue(desk):
     desk.press(slide.graph_button)
     desk.shoot("graph", slide)
     Path("breast").symlink_to(SHARED / "data/ucsb")
-    train.folder.line_edit.value, train.slide_mpp.value = "breast", "0.5"
-    train.patients.value = "File name, up to the first _"
+    train.cohort.folder.line_edit.value, train.cohort.slide_mpp.value = "breast", "0.5"
+    train.cohort.patients.value = "File name, up to the first _"
     desk.learn("breast")
     desk.press(classify.classify_button)
     classify.evidence.shown.setCurrentText("Clusters, level 1")

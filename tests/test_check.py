@@ -94,7 +94,9 @@ def test_an_image_saved_again_never_crosses_the_split(tmp_path):
         for suffix in ("png", "jpg"):
             write_photo(folder / f"{number}.{suffix}", pixels[:224, :224])
 
-    held = hg.train(cohort_of(tmp_path / "c", write), tmp_path / "m", epochs=1).validation
+    held = hg.train(
+        cohort_of(tmp_path / "c", write), tmp_path / "m", epochs=1, ensemble=False
+    ).validation
     assert len(held) == 2 * len({path.stem for path in held}) > 0
 
 

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from napari_histograph.cli.main import app
-from napari_histograph.settings import Settings
+from napari_histograph.settings import EvaluateSettings
 
 PAGE = (Path(__file__).parents[1] / "docs/commands.md").read_text(encoding="utf-8")
 
@@ -38,4 +38,4 @@ def test_the_python_runs(desk):
 
 
 def test_every_setting_is_documented():
-    assert [name for name in Settings.model_fields if f"`{name}`" not in PAGE] == []
+    assert [name for name in EvaluateSettings.model_fields if f"`{name}`" not in PAGE] == []

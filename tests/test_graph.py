@@ -42,6 +42,13 @@ def test_spatial_edges_join_the_eight_neighbours():
     assert len(edges(graph="spatial")) == 7 * 5 + 8 * 4 + 2 * 7 * 4
 
 
+def test_shuffled_edges_keep_the_graphs_shape_but_join_other_patches():
+    true, shuffled = edges(), edges(shuffle_edges=True)
+    degrees = [sorted(np.bincount(np.ravel(list(pairs)))) for pairs in (true, shuffled)]
+    assert degrees[0] == degrees[1]
+    assert len(true & shuffled) < 0.4 * len(true)
+
+
 def test_the_combined_graph_is_the_union():
     assert edges(graph="both") == edges(graph="feature") | edges(graph="spatial")
 

@@ -1,15 +1,19 @@
 import pytest
 import torch
-from torch_geometric.nn import SAGEConv, dense_diff_pool
+from torch_geometric.nn import GCNConv, SAGEConv, dense_diff_pool
 from torch_geometric.utils import add_self_loops, dense_to_sparse
 
+from napari_histograph.methods.bags import Bag
 from napari_histograph.methods.pooling import make_network
 from napari_histograph.nn.adjacency import Dense, Sparse
-from napari_histograph.nn.diffpool import PaperUnit, Sage, entropy_loss, link_loss
+from napari_histograph.nn.comparisons import GraphConvolution
+from napari_histograph.nn.diffpool import PaperUnit, Sage, WeightedDiffPool, entropy_loss, link_loss
+from napari_histograph.nn.discriminant import Sample, discriminants
 from napari_histograph.nn.evidence import patch_evidence
 from napari_histograph.settings import NetworkSettings
 
 KINDS = [{}, {"depth": 1}, {"depth": 3}, {"network": "paper"}, {"method": "attention"}]
+KINDS += [{"method": name} for name in ("mean", "max", "rmdl", "gcn-mean", "gcn-max")]
 
 
 @pytest.fixture
@@ -23,7 +27,10 @@ def graph():
 def network_of(kind, sample):
     network = make_network(NetworkSettings(width=16, **kind), 12, 3)
     network.initialise(sample, torch.Generator().manual_seed(0))
-    return network
+    if isinstance(network, WeightedDiffPool):  # Its linear part starts at zero.
+        for values in (network.salience, network.linear.weight):
+            values.data.normal_(0, 0.3)
+    return network.eval()
 
 
 def test_the_sparse_product_and_its_gradient_match_the_dense(graph):
@@ -41,6 +48,66 @@ def test_the_gnn_is_pygs_graphsage_without_a_root_weight(graph):
     expected = ours.finish(theirs(nodes, add_self_loops(dense_to_sparse(dense)[0])[0]))
     torch.testing.assert_close(ours(nodes, sparse), expected)
     torch.testing.assert_close(ours(nodes, Dense(dense)), expected)
+
+
+def test_the_graph_convolution_is_pygs(graph):
+    nodes, sparse, dense = graph
+    ours, theirs = GraphConvolution(12, 5), GCNConv(12, 5)
+    theirs.load_state_dict({"lin.weight": ours.weight, "bias": ours.bias})
+    torch.testing.assert_close(ours(nodes, sparse), theirs(nodes, dense_to_sparse(dense)[0]))
+
+
+@pytest.mark.parametrize(("method", "pool"), [("mean", torch.mean), ("max", torch.amax)])
+def test_fixed_pooling_is_the_plain_mean_or_max(graph, method, pool):
+    nodes, sparse, _ = graph
+    network = network_of({"method": method}, nodes)
+    expected = network.head(pool(network.embed(nodes), dim=0))
+    torch.testing.assert_close(network(nodes, sparse).logits, expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_slide_gives_the_same_in_a_padded_batch_as_alone(graph, kind):
+    nodes, _, dense = graph
+    network = network_of(kind, nodes)
+    bags = [
+        Bag(nodes[:n], Sparse.from_pairs(dense[:n, :n].triu(1).nonzero(), n)) for n in (9, 30, 1)
+    ]
+    batch = Bag.batch(bags)
+    together = network(batch.features + 5 * batch.adjacency.padding, batch.adjacency)
+    alone = [network(bag.features, bag.adjacency) for bag in bags]
+    torch.testing.assert_close(together.logits, torch.stack([each.logits for each in alone]))
+    if together.levels[0].assignment is not None:
+        links = [
+            link_loss(b.adjacency, a.levels[0].assignment) for a, b in zip(alone, bags, strict=True)
+        ]
+        found = link_loss(batch.adjacency, together.levels[0].assignment)
+        torch.testing.assert_close(found, torch.stack(links).mean())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_temperature_divides_the_logits(graph, kind):
+    nodes, sparse, _ = graph
+    before = (network := network_of(kind, nodes))(nodes, sparse).logits
+    network.temper(4)
+    torch.testing.assert_close(network(nodes, sparse).logits, before / 4)
+
+
+def test_the_discriminant_finds_two_patches_in_a_hundred_and_diffpool_starts_as_it():
+    torch.manual_seed(0)
+    features, labels = torch.randn(120, 100, 12), torch.arange(120) % 2
+    features[1::2, :2, :4] += 3
+    present = torch.ones(60, 100, dtype=torch.bool)
+    diffuse, focal = discriminants(Sample(features[:60], present), labels[:60], torch.ones(60), 0)
+    unseen = Sample(features[60:], present)
+    right = [
+        (d.logits(unseen).argmax(dim=1) == labels[60:]).float().mean() for d in (diffuse, focal)
+    ]
+    assert right[0] < 0.85 < 0.95 < right[1]
+    network = make_network(NetworkSettings(), 12, 2)
+    network.start_from(focal)
+    network.attention.score.weight.data.zero_()
+    found = network(features[61], Dense(torch.zeros(100, 100))).logits
+    torch.testing.assert_close(found, focal.logits(unseen)[1], rtol=1e-4, atol=1e-4)
 
 
 def test_sparse_pooling_matches_dense_diff_pool(graph):
@@ -93,5 +160,7 @@ def test_with_a_linear_head_evidence_is_attention_times_the_patchs_own_vote(grap
     network.head = torch.nn.Linear(16, 3)
     embeddings = network.embed(nodes)
     votes = network.head(embeddings)
-    expected = 30 * network.attention(embeddings) * (votes - votes.mean(dim=1, keepdim=True))
+    expected = (
+        30 * network.attention(embeddings, sparse) * (votes - votes.mean(dim=1, keepdim=True))
+    )
     torch.testing.assert_close(patch_evidence(network, network.pool(nodes, sparse)), expected)

@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 import napari_histograph as hg
 from napari_histograph.cli.main import app
 from napari_histograph.errors import OccupiedError, SettingsError, StorageError
-from napari_histograph.methods.pooling import make_network
+from napari_histograph.methods.pooling import Ensemble
 from napari_histograph.storage.card import read_card
 from napari_histograph.storage.model import load_weights, save_model
 
@@ -45,7 +45,8 @@ def test_a_model_that_is_being_replaced_is_always_the_old_one_or_the_new(model, 
         pass
 
     old = read_card(model)
-    network = make_network(old.settings, old.facts.feature_count, 2)
+    network = Ensemble(old.settings, old.facts.feature_count, 2, old.facts.networks)
+    familiarity = load_weights(network, model, old)
     outcomes = []
     for moment in range(4):
         folder, moves = shutil.copytree(model, tmp_path / str(moment)), count()
@@ -62,11 +63,11 @@ def test_a_model_that_is_being_replaced_is_always_the_old_one_or_the_new(model, 
             patch.setattr(Path, "rename", dying(Path.rename))
             patch.setattr(Path, "replace", dying(Path.replace))
             try:
-                save_model(old.model_copy(update={"best_epoch": 99}), network, folder)
+                save_model(old.model_copy(update={"best_epoch": 99}), network, familiarity, folder)
             except Killed:
                 outcomes.append("killed")
         card = read_card(folder)
-        load_weights(make_network(old.settings, old.facts.feature_count, 2), folder, card)
+        load_weights(network, folder, card)
         outcomes.append("new" if card.best_epoch == 99 else "old")
     assert outcomes == ["killed", "old", "killed", "new", "killed", "new", "new"]
 

@@ -12,10 +12,7 @@ import napari_histograph as hg
 def test_it_trains_and_predicts_on_a_folder(shared, tmp_path):
     folder = shared / "data/ucsb"
     trained = hg.train(folder, tmp_path / "m", patient_pattern="^[^_]+")
-    arrays = {path.name.split("_")[0] for path in trained.validation}
-    assert len(trained.validation) == sum(
-        p.name.split("_")[0] in arrays for p in folder.glob("*/*")
-    )
+    assert (trained.card.scores.slides, trained.card.scores.patients) == (58, 5)
     assert trained.card.scores.auc > 0.8
     calls = hg.predict(trained.folder, folder, tmp_path / "out").calls
     assert len(calls) == 58
@@ -27,7 +24,7 @@ def test_it_trains_and_predicts_on_a_sheet(shared, tmp_path):
     patients = {
         row.split(",")[0].split("/")[1]: row.split(",")[2] for row in sheet.read_text().split()[1:]
     }
-    trained = hg.train(sheet, tmp_path / "m", slides=slides, epochs=2)
+    trained = hg.train(sheet, tmp_path / "m", slides=slides, epochs=2, ensemble=False)
     held = {patients[path.name] for path in trained.validation}
     assert len(trained.validation) == sum(patient in held for patient in patients.values())
     assert trained.card.training_slides + len(trained.validation) == 422

@@ -6,16 +6,20 @@ import numpy as np
 import pytest
 import torch
 from drawings import field, glass, write_cohort, write_photo
+from scipy.special import softmax
 from sklearn.metrics import log_loss
 from sklearn.utils.class_weight import compute_sample_weight
 
 import napari_histograph as hg
 from napari_histograph.errors import Cancelled, CohortError, ModelError, SettingsError, StorageError
 from napari_histograph.methods.bags import Bag, BagStore
-from napari_histograph.metrics import score
+from napari_histograph.methods.pooling import Ensemble, run
+from napari_histograph.methods.pooling_lesson import PoolingLesson
 from napari_histograph.nn.adjacency import Sparse
 from napari_histograph.progress import Epoch
 from napari_histograph.settings import Settings, resolve
+from napari_histograph.storage.card import read_card
+from napari_histograph.storage.model import load_weights
 from napari_histograph.training.lesson import Batch, Split
 from napari_histograph.training.loop import fit
 
@@ -38,11 +42,12 @@ def test_the_saved_model_is_the_epoch_of_lowest_validation_loss(cohort, tmp_path
     scrambled = tmp_path / "labels.csv"
     rows = [f"{path},{'ab'[n % 2]}" for n, path in enumerate(sorted(cohort.rglob("*.tif")))]
     scrambled.write_text("\n".join(["slide,label", *rows]))
-    trained = hg.train(scrambled, tmp_path / "m", patience=3, feature_shift=0)
+    trained = hg.train(scrambled, tmp_path / "m", patience=3, feature_shift=0, ensemble=False)
     losses = [epoch.validation_loss for epoch in trained.card.history]
     assert trained.card.best_epoch == np.argmin(losses) + 1 == len(losses) - 3
     labels = [int(f"{path},b" in rows) for path in trained.validation]
     chances = [hg.classify(trained.folder, path).call.probabilities for path in trained.validation]
+    chances = softmax(np.log(chances) * trained.card.temperature, axis=1)
     weights = compute_sample_weight("balanced", labels)
     assert log_loss(labels, chances, sample_weight=weights) == pytest.approx(min(losses), rel=1e-3)
 
@@ -62,7 +67,9 @@ def test_class_weights_work_with_one_slide_a_step():
             for label in np.random.default_rng(0).permutation(self.labels):
                 yield Batch(self.network(torch.zeros(1, 1)), torch.tensor([label]))
 
-    fit(Blind(), Split("ab", Blind.labels, range(40), []), Settings(epochs=20), hg.Progress())
+    fit(
+        Blind(), Split("ab", Blind.labels, range(40), range(40)), Settings(epochs=20), hg.Progress()
+    )
     assert Blind.network.bias.softmax(dim=0).tolist() == pytest.approx([0.5, 0.5], abs=0.08)
 
 
@@ -99,20 +106,43 @@ def test_a_model_names_no_slide_patient_or_path(model, cohort):
 @pytest.mark.parametrize(
     "options",
     [
-        {"method": "attention"},
+        *({"method": name} for name in ("attention", "mean", "max", "rmdl", "gcn-mean", "gcn-max")),
         {"preset": "gastric-he", "learning_rate": 1e-3},
-        {"graph": "feature", "link_loss": 1, "entropy_loss": 0.1},
+        {"graph": "feature", "linear_start": False, "link_loss": 1, "entropy_loss": 0.1},
         {"graph": "spatial", "depth": 1},
     ],
     ids=str,
 )
 def test_each_classifier_learns_unseen_slides(cohort, tmp_path, options):
-    folder = hg.train(cohort, tmp_path / "m", epochs=12, **options).folder
+    folder = hg.train(cohort, tmp_path / "m", epochs=12, ensemble=False, **options).folder
     unseen = [
         write_photo(tmp_path / f"{n}.png", field(tumour=n % 2, seed=100 + n)) for n in range(6)
     ]
     calls = hg.predict(folder, unseen, tmp_path / "out", slide_mpp=0.5).calls
     assert [call.prediction for call in calls.values()] == ["normal", "tumour"] * 3
+
+
+def test_an_ensemble_is_validated_on_every_patient_and_calls_by_its_mean(cohort, model, slide):
+    card, result = read_card(model), hg.classify(model, slide)
+    assert (card.facts.networks, card.scores.slides, card.training_slides) == (5, 20, 20)
+    ensemble = Ensemble(card.settings, 512, 2, 5)
+    load_weights(ensemble, model, card)
+    each = torch.stack([run(network, Bag.of(result)).logits.detach() for network in ensemble])
+    assert each[:, 1].unique().numel() == 5
+    assert result.call.probabilities == pytest.approx(each.mean(dim=0).softmax(dim=0), abs=1e-6)
+    assert softmax(result.explanation.evidence.mean(axis=0)) == pytest.approx(
+        result.call.probabilities, abs=1e-5
+    )
+
+
+def test_a_patient_with_many_slides_counts_no_more_than_one_with_few(tmp_path):
+    store = BagStore(tmp_path, torch.device("cpu"))
+    for _ in range(6):
+        store.append(Bag(torch.rand(2, 4), Sparse.from_pairs(torch.tensor([[0, 1]]), 2)))
+    split = Split("ab", [0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 2, 3], range(6))
+    lesson = PoolingLesson(store, split, Settings(), None, hg.Progress())
+    weights = torch.cat([batch.weights for batch in lesson.batches(1, None, None)])
+    assert sorted(weights.tolist()) == pytest.approx([2 / 3] * 3 + [1, 1, 2])
 
 
 def test_the_srs_preset_trains_on_a_dark_background(tmp_path):
@@ -148,7 +178,8 @@ def test_one_class_or_an_empty_folder_is_refused_before_any_work(tmp_path, empty
         hg.train(tmp_path / "c", tmp_path / "m")
     with pytest.raises(CohortError, match="only one class, tumour"):
         hg.train(write_cohort(tmp_path / "c", 2, ("tumour", "tumour")), tmp_path / "m")
-    assert [path.name for path in tmp_path.iterdir()] == ["c"]
+    assert not (tmp_path / "m").exists()
+    assert not list(empty_cache.iterdir())
 
 
 def test_a_diverging_loss_is_reported_and_nothing_is_saved(cohort, tmp_path):
@@ -167,14 +198,6 @@ def test_bags_past_the_memory_budget_come_back_from_disk(tmp_path):
         assert torch.equal(
             store[index].adjacency @ store[index].features, bag.adjacency @ bag.features
         )
-
-
-def test_scores_worked_by_hand():
-    chances = [[0.9, 0.1], [0.8, 0.2], [0.3, 0.7], [0.4, 0.6]]
-    found = score([0, 0, 0, 1], chances, [0, 0, 1, 1], ["a", "a", "b", "c"])
-    assert (found.patient_accuracy, found.class_accuracy) == pytest.approx((2 / 3, 5 / 6))
-    assert (found.accuracy, found.confusion) == (0.75, [[2, 1], [0, 1]])
-    assert (found.macro_f1, found.auc) == pytest.approx(((4 / 5 + 2 / 3) / 2, 2 / 3))
 
 
 def test_options_win_over_the_config_file_and_that_over_its_preset(tmp_path):

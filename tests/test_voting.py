@@ -12,6 +12,7 @@ import torch
 import zarr
 from drawings import field, section, write_cohort, write_slide, write_tiff
 from safetensors.torch import load_file
+from scipy.special import softmax
 
 import napari_histograph as hg
 from napari_histograph.errors import ModelError, SettingsError, SlideError
@@ -155,9 +156,11 @@ def test_training_can_start_from_an_earlier_model(voting_model, model, tmp_path)
 def test_every_network_takes_the_same_path(tmp_path, options):
     cohort = write_cohort(tmp_path / "c", 4)
     trained = hg.train(cohort, tmp_path / "m", epochs=1, **options)
-    calls = [hg.classify(trained.folder, path).call for path in trained.validation]
-    loss = -np.mean(np.log([call.probabilities[label] for label, call in enumerate(calls)]))
-    assert loss == pytest.approx(trained.card.history[0].validation_loss, rel=0.02)
+    losses = []
+    for label, path in enumerate(trained.validation):
+        tiles = hg.classify(trained.folder, path).votes.probabilities
+        losses.append(-np.log(softmax(np.log(tiles) * trained.card.temperature, 1).mean(0)[label]))
+    assert np.mean(losses) == pytest.approx(trained.card.history[0].validation_loss, rel=0.02)
 
 
 def test_densenet_starts_from_real_imagenet_weights(tmp_path):

@@ -56,7 +56,7 @@ def ours(settings, device, tiles, folder):
     dtype, store = pick_precision(settings.precision, device), TileStore(folder, settings.tile_size)
     store.add(np.zeros(len(tiles), int), [(np.arange(len(tiles)), tiles.numpy())])
     network = TileNetwork(settings, 8).to(device, memory_format=torch.channels_last)
-    lesson = VotingLesson(network, store, Split("abcdefgh", [0], [0], []), settings, dtype, None)
+    lesson = VotingLesson(network, store, Split("abcdefgh", [0], [0], [0]), settings, dtype, None)
     optimisation, voter = Optimisation(lesson, settings), Voter(network, dtype, settings.tile_size)
     return (
         lambda: optimisation.epoch(1, Progress()),

@@ -87,9 +87,10 @@ def main():
             lambda: mask.paint([n // 3 for n in mask.data.shape], 0),
         )
 
-        train.out.value, train.patients.value = folder / "m", "Not known, or one slide each"
+        train.out.value, train.cohort.patients.value = folder / "m", "Not known, or one slide each"
         watch(
-            "check a cohort", lambda: setattr(train.folder, "value", args.folder / "cohort/train")
+            "check a cohort",
+            lambda: setattr(train.cohort.folder, "value", args.folder / "cohort/train"),
         )
         watch("train DiffPool", train.train_button.click)
         train.out.value = folder / "n"

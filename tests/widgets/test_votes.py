@@ -23,7 +23,7 @@ def hover(window, x, y):
 
 def test_from_training_to_votes_to_export(window, cohort, voting_model, slide, tmp_path):
     train, classify = window.train, window.classify
-    train.folder.value, train.out.value = cohort, tmp_path / "model"
+    train.cohort.folder.value, train.out.value = cohort, tmp_path / "model"
     train.classifier.value = "HC-GCN, compact (for a laptop)"
     fields = train.advanced.fields
     fields.patch_size.value, fields.tile_size.value, fields.epochs.value = "224", "32", "10"

@@ -8,19 +8,19 @@ from drawings import field, write_cohort, write_tiff
 from PIL import Image
 
 import napari_histograph as hg
-from napari_histograph._napari.train_widget import FROM_SUBFOLDERS
+from napari_histograph._napari.cohort_panel import FROM_SUBFOLDERS
 
 
 def test_from_training_to_export(window, cohort, model, slide, tmp_path):
     train, classify = window.train, window.classify
-    train.folder.value, train.out.value = cohort, tmp_path / "model"
+    train.cohort.folder.value, train.out.value = cohort, tmp_path / "model"
     train.advanced.fields.epochs.value = "12"
     window.settle(600)
-    assert "20 slides, 20 patients" in train.report.toPlainText()
-    assert train.patients.value == FROM_SUBFOLDERS
+    assert "20 slides, 20 patients" in train.cohort.report.toPlainText()
+    assert train.cohort.patients.value == FROM_SUBFOLDERS
     window.click(train.train_button)
     assert len(train.curves.lines["validation_loss"].getData()[0]) == 12
-    assert "4 validation slides" in train.scores.text()
+    assert "20 validation slides" in train.scores.text()
 
     window.drop(slide)
     window.click(classify.classify_button)
@@ -56,7 +56,7 @@ def test_from_training_to_export(window, cohort, model, slide, tmp_path):
 
 def test_stopping_keeps_a_model_that_classify_takes_up(window, cohort, tmp_path):
     train = window.train
-    train.folder.value, train.out.value = cohort, tmp_path / "model"
+    train.cohort.folder.value, train.out.value = cohort, tmp_path / "model"
     train.classifier.value = "The paper's DiffPool, H&E"
     window.click(train.train_button, wait=False)
     window.qtbot.waitUntil(lambda: len(train.curves.epochs) >= 2, timeout=120_000)
@@ -68,17 +68,17 @@ def test_stopping_keeps_a_model_that_classify_takes_up(window, cohort, tmp_path)
 def test_train_asks_where_patients_come_from(window, tmp_path):
     for number in range(4):
         write_tiff(tmp_path / f"c/{'ab'[number % 2]}/{number}_x.tif", field(seed=number))
-    window.train.folder.value = tmp_path / "c"
+    window.train.cohort.folder.value = tmp_path / "c"
     window.click(window.train.train_button)
     assert "Patients from" in window.train.jobs.message.text()
-    window.train.patients.value = "File name, up to the first _"
+    window.train.cohort.patients.value = "File name, up to the first _"
     window.click(window.train.train_button)
     assert json.loads((tmp_path / "c-model/model.json").read_text())["scores"]["slides"] == 2
 
 
 def test_train_names_what_is_wrong_and_can_go_on(window, tmp_path):
     train = window.train
-    train.folder.value = write_cohort(tmp_path / "c", 2, "aa")
+    train.cohort.folder.value = write_cohort(tmp_path / "c", 2, "aa")
     window.click(train.train_button)
     assert "only one class" in train.jobs.message.text()
     train.advanced.fields.epochs.value = "many"

@@ -1,5 +1,7 @@
 """The training curves."""
 
+from typing import Any
+
 import pyqtgraph
 
 from napari_histograph.exports.colours import PATCHES, SUPPORTS, TISSUE
@@ -20,6 +22,7 @@ class Curves(pyqtgraph.PlotWidget):
         self.setMouseEnabled(False, False)
         self.hideButtons()
         self.setLabel("bottom", "epoch")
+        self.getPlotItem().setContentsMargins(0, 0, 4, 6)
         self.setLimits(yMin=0)
         self.epochs: list[Epoch] = []
         self.lines = {
@@ -33,6 +36,9 @@ class Curves(pyqtgraph.PlotWidget):
             )
             for name, (_, colour) in _CURVES.items()
         }
+
+    def wheelEvent(self, event: Any) -> None:
+        event.ignore()  # So that the dock goes on scrolling under the pointer.
 
     def restart(self) -> None:
         self.epochs = []

@@ -22,7 +22,10 @@ _LABELS = {
         "Stain normalisation",
         "For H&E from several laboratories. A model applies it itself.",
     ),
-    "encoder": ("Encoder", "resnet18, densenet121, vgg16, efficientnet_b0 or a timm name."),
+    "encoder": (
+        "Encoder",
+        "resnet18, densenet121, vgg16, efficientnet_b0, texture, or a hub model.",
+    ),
     "graph": ("Edges", "Join patches that look alike (feature), that touch (spatial), or both."),
     "depth": ("Cluster levels", "How many times DiffPool pools."),
     "clusters": ("Clusters at the top", "Each level below has four times as many."),
@@ -35,10 +38,10 @@ _LABELS = {
     "validation_share": ("Share held out", "Of each class, in whole patients."),
     "seed": ("Seed", "The same seed repeats a run."),
     "device": ("Device", "auto, cpu, cuda, cuda:N or mps."),
-    "weights": ("Encoder weights", "A .safetensors file, for a machine with no internet."),
+    "weights": ("Encoder weights", "A file, for a machine with no internet."),
 }
 _SHOWN_DEFAULTS = {
-    "mpp": DEFAULT_MPP,
+    "mpp": f"{DEFAULT_MPP}, if the slides have one",
     "slide_mpp": "µm",
     "model_mpp": "µm",
     "normal_class": "normal, benign or negative",
@@ -49,7 +52,7 @@ def setting_field(name: str) -> Any:
     field, (label, tooltip) = Settings.model_fields[name], _LABELS[name]
     common = {"name": name, "label": label, "tooltip": tooltip}
     if name == "weights":
-        return FileEdit(mode="r", filter="*.safetensors", nullable=True, **common)
+        return FileEdit(mode="r", filter="Weights (*.safetensors *.bin)", nullable=True, **common)
     if name == "start_from":
         return folder_field(**common)
     if get_origin(field.annotation) is Literal:

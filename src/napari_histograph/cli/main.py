@@ -182,7 +182,10 @@ def evaluate(
     cohort: o.Cohort,
     out: Annotated[Path, typer.Option(help="The folder for the report and its tables.")],
     more: Annotated[list[str] | None, typer.Argument(hidden=True)] = None,
-    model: Annotated[Path | None, typer.Option(help="Test this model instead of training.")] = None,
+    model: Annotated[
+        list[Path] | None,
+        typer.Option(help="Test this model, or compare several, instead of training."),
+    ] = None,
     folds: o.Folds = None,
     repeats: o.Repeats = None,
     split: o.SplitName = None,
@@ -223,7 +226,9 @@ def evaluate(
         for name, each in done.methods.items()
     }
     facts = {"methods": methods, "caveats": done.caveats, "report": done.report}
-    conclude(json, facts, [*done.summary(), f"Report: {done.report}"], done.failures)
+    conclude(
+        json, facts, [*done.findings(), *done.caveats, f"Report: {done.report}"], done.failures
+    )
 
 
 @app.command()

@@ -5,17 +5,17 @@ import io
 from pathlib import Path
 
 import numpy as np
-from jinja2 import Environment, PackageLoader
 from PIL import Image
 
 from napari_histograph import findings
 from napari_histograph.exports import names
 from napari_histograph.exports.figure import draw_figure
+from napari_histograph.exports.templates import render
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.files.discovery import stem
 from napari_histograph.imaging.slide import Level, Pixels, Slide
 from napari_histograph.progress import Progress
-from napari_histograph.result import Result, percent
+from napari_histograph.result import Result
 
 _REGIONS, _REGION_SIDE = 8, 224
 
@@ -39,9 +39,8 @@ def write_report(
         progress.check()
         figures[layer] = _jpeg(draw_figure(result, picture, layer))
 
-    templates = Environment(loader=PackageLoader(__package__ or "", "."), autoescape=True)
-    templates.filters["percent"] = percent
-    page = templates.get_template("report.html").render(
+    page = render(
+        "report.html",
         name=stem(result.slide.path.name),
         result=result,
         call=call,

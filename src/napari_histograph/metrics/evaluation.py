@@ -1,6 +1,5 @@
 """What an evaluation found, as plain data. The report, tables and widget are views of it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,11 +10,11 @@ from numpy.typing import NDArray
 
 from napari_histograph.errors import SlideError
 from napari_histograph.metrics.bootstrap import Estimate, resample
-from napari_histograph.metrics.scores import METRICS, Calls, Indices
+from napari_histograph.metrics.scores import Calls, Indices
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Recipe
 
-HEADLINE = ("macro_f1", "auc", "accuracy")
+_HEADLINE = {"macro_f1": "macro-F1", "auc": "AUC", "accuracy": "accuracy"}
 
 
 @dataclass(frozen=True)
@@ -28,19 +27,23 @@ class Cost:
 
 @dataclass(frozen=True)
 class Subject:
-    """A slide of the cohort.
-
-    Attributes:
-        group: a number that a patient's slides, and copies of an image, share.
-        result: its result folder, if a saved model called it.
-    """
+    """A slide of the cohort. A patient's slides, and copies of an image, share a `group`."""
 
     slide: Path
     name: str
     label: int
     patient: str | None
     group: int
-    result: Path | None = None
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A subject in a cell of the confusion matrix: in how many runs, and how surely on average."""
+
+    subject: int
+    runs: int
+    confidence: float
+    unfamiliar: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +57,12 @@ class Run:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """All the runs of one method."""
+    """All the runs of one method. A saved model leaves a folder of `results`."""
 
     settings: Recipe
     runs: Sequence[Run]
     cost: Cost | None = None
+    results: Path | None = None
 
     @cached_property
     def pooled(self) -> Run:
@@ -74,12 +78,17 @@ class Trial:
             np.concatenate([run.unfamiliar for run in runs]),
         )
 
-    def in_cell(self, label: int, call: int) -> Counter[int]:
-        """The subjects in a cell of the confusion matrix, with how many runs put each there."""
-        calls = self.pooled.calls
-        return Counter(
-            self.pooled.subjects[(calls.labels == label) & (calls.calls == call)].tolist()
+    def in_cell(self, label: int, call: int) -> list[Placed]:
+        """The surest first."""
+        run = self.pooled
+        inside = (run.calls.labels == label) & (run.calls.calls == call)
+        subjects, which, runs = np.unique(
+            run.subjects[inside], return_inverse=True, return_counts=True
         )
+        confidence = np.bincount(which, run.calls.confidence[inside]) / runs
+        flagged = np.bincount(which, run.unfamiliar[inside]) > 0
+        columns = (column.tolist() for column in (subjects, runs, confidence, flagged))
+        return sorted(map(Placed, *columns), key=lambda placed: (-placed.runs, -placed.confidence))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,24 +133,21 @@ class Evaluation:
         """The first method against each of the others, in words."""
         first, lines = next(iter(self.methods)), []
         for name, method in self.methods.items():
-            if (lead := method.lead.get("macro_f1")) and None not in (lead.low, lead.high):
-                verdict = (
-                    "is better than"
-                    if (lead.low or 0) > 0
-                    else "is worse than"
-                    if (lead.high or 0) < 0
-                    else "cannot be told from"
-                )
+            lead = method.lead.get("macro_f1")
+            if lead and lead.low is not None and lead.high is not None:
+                clear = "is better than" if lead.value > 0 else "is worse than"
+                verdict = "cannot be told from" if lead.low <= 0 <= lead.high else clear
                 lines.append(f"{first} {verdict} {name}: macro-F1 {lead.summary(signed=True)}.")
         return lines
 
-    def headline(self, name: str) -> str:
-        scores = self.methods[name].scores
-        return "; ".join(f"{METRICS[m]} {scores[m].summary()}" for m in HEADLINE if m in scores)
-
-    def summary(self) -> list[str]:
-        lines = [f"{name}: {self.headline(name)}" for name in self.methods]
-        return [self.protocol, *lines, *self.comparisons(), *self.caveats]
+    def findings(self) -> list[str]:
+        lines = [self.protocol]
+        for name, method in self.methods.items():
+            said = {title: method.scores.get(key) for key, title in _HEADLINE.items()}
+            lines.append(
+                f"{name}: " + ", ".join(f"{t} {e.summary()}" for t, e in said.items() if e)
+            )
+        return [*lines, *self.comparisons()]
 
 
 def scored(

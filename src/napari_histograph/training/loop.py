@@ -68,15 +68,17 @@ def fit(
             loss = optimisation.epoch(
                 number, progress.part("Training", number - 1, settings.epochs)
             )
-            epoch, logits = Epoch(number, loss, None, None), None
+            logits = None
             if validation_labels:
                 logits = lesson.validate(optimisation.average, progress.silent())
-                epoch = Epoch(number, loss, *_judge(lesson.conclude(logits), validation_labels))
-            if not math.isfinite(loss + (epoch.validation_loss or 0)):
+            if not math.isfinite(loss) or (logits is not None and not logits.isfinite().all()):
                 raise ModelError(
                     f"Training diverged in epoch {number}: the loss is no longer a number. "
                     "Lower the learning rate."
                 )
+            epoch = Epoch(number, loss, None, None)
+            if logits is not None:
+                epoch = Epoch(number, loss, *_judge(lesson.conclude(logits), validation_labels))
             history.append(epoch)
             if best is None or epoch.validation_loss is None or epoch.validation_loss < best.loss:
                 weights = copy.deepcopy(optimisation.average.state_dict())

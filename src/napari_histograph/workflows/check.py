@@ -32,9 +32,9 @@ class Check:
             )
 
         return [
+            *(f"Problem: {problem}" for problem in self.problems),
             counted(self.slides, self.patients),
             *(f"  {c}: {counted(n, self.patients_by_class[c])}" for c, n in self.classes.items()),
-            *(f"Problem: {problem}" for problem in self.problems),
             *self.notes,
         ]
 

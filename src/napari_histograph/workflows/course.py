@@ -1,6 +1,5 @@
 """One recipe on one cohort: its slides are read once, and may then be learnt from many times."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +23,7 @@ from napari_histograph.workflows.inspection import Inspection, require_trainable
 from napari_histograph.workflows.tile_family import TileTrainer
 
 _MOST_NETWORKS = 10
+EARLIER_MODEL = "It started from an earlier model. If that saw these patients, scores are too high."
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Course:
 
         self.found = require_trainable(self.found.visit(add, self.trainer.stage, progress))
 
-    def split(self, slides: Sequence[int], seed: int) -> Split:
+    def split(self, slides: list[int], seed: int) -> Split:
         """Set some of these slides aside for validation or, for an ensemble, each part in turn."""
         found, recipe = self.found, self.trainer.recipe
         labels, groups = ([each[n] for n in slides] for each in (found.labels, found.groups))

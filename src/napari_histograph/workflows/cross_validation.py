@@ -16,6 +16,7 @@ from safetensors.numpy import load, save
 from napari_histograph.cohort.split import deal_folds, hold_out
 from napari_histograph.errors import Cancelled, CohortError
 from napari_histograph.files.atomic import scratch, whole_file
+from napari_histograph.files.discovery import unique_names
 from napari_histograph.files.identity import digest
 from napari_histograph.metrics.evaluation import Cost, Run, Trial
 from napari_histograph.metrics.scores import Indices
@@ -23,7 +24,7 @@ from napari_histograph.progress import Progress, Step
 from napari_histograph.settings import EvaluateSettings, Settings
 from napari_histograph.storage.cache import CHECKPOINTS, cache_folder
 from napari_histograph.training.lesson import Split
-from napari_histograph.workflows.course import Course
+from napari_histograph.workflows.course import EARLIER_MODEL, Course
 from napari_histograph.workflows.inspection import Inspection
 
 Outcome = dict[str, NDArray[Any]]
@@ -31,12 +32,21 @@ TRAINING, VALIDATION, TEST = "training", "validation", "test"
 
 
 @dataclass(frozen=True)
-class CrossValidation:
-    """`found` has the slides that every method could use, and `parts` each one's in each repeat."""
+class Tested:
+    """
+    Attributes:
+        found: the slides that every method could use.
+        names: of those slides.
+        parts: for each repeat, the part that each slide was in.
+        notes: caveats that come of the way of testing.
+    """
 
     found: Inspection
+    names: list[str]
+    protocol: str
     parts: list[list[str]]
     trials: dict[str, Trial]
+    notes: list[str]
 
 
 def held_out_sets(found: Inspection, design: EvaluateSettings, repeat: int) -> list[Indices]:
@@ -55,7 +65,7 @@ def held_out_sets(found: Inspection, design: EvaluateSettings, repeat: int) -> l
 
 def cross_validate(
     found: Inspection, methods: dict[str, Settings], design: EvaluateSettings, progress: Progress
-) -> CrossValidation:
+) -> Tested:
     trials: dict[str, Trial] = {}
     course: Course | None = None
     with scratch(cache_folder()) as spill:
@@ -78,7 +88,13 @@ def cross_validate(
             if not trials:
                 parts = [_parts(repeat, design) for repeat in folds]
             trials[waiting[0]] = _trial(course, folds, stage, progress)
-    return CrossValidation(found, parts, {name: trials[name] for name in methods})
+    names = unique_names([case.slide for case in found.cohort.cases])
+    protocol = (
+        f"A {design.split} split" if design.split else f"{len(folds[0])}-fold cross-validation"
+    )
+    protocol += f", run {design.repeats} times" * (design.repeats > 1)
+    notes = [EARLIER_MODEL] * bool(design.start_from)
+    return Tested(found, names, protocol, parts, {name: trials[name] for name in methods}, notes)
 
 
 def _folds(

@@ -1,66 +1,88 @@
-"""Test a saved model on a cohort that it did not learn from."""
+"""Test saved models on a cohort that they did not learn from."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from napari_histograph.cohort.cohort import spelling_key
 from napari_histograph.errors import CohortError
-from napari_histograph.files.discovery import unique_names
+from napari_histograph.files.discovery import fold, unique_names
 from napari_histograph.imaging.slide import Slide
 from napari_histograph.metrics.evaluation import Run, Trial
 from napari_histograph.progress import Progress
 from napari_histograph.result import UNFAMILIAR, Call, Result
 from napari_histograph.storage.card import ModelCard, mark_of
 from napari_histograph.storage.results import require_own_folder, update_predictions
+from napari_histograph.workflows.correct import require_same_classes
+from napari_histograph.workflows.cross_validation import TEST, Tested
 from napari_histograph.workflows.inspection import Inspection
 from napari_histograph.workflows.predict import Prediction
 
 
-@dataclass(frozen=True)
-class Outside:
-    """`found` has the slides that were called, and `seen` counts those that could not test it."""
-
-    found: Inspection
-    results: list[Path]
-    trial: Trial
-    seen: int
-
-
-def try_model(
+def try_models(
     found: Inspection,
-    model: Path,
-    card: ModelCard,
+    cards: Mapping[Path, ModelCard],
     folder: Path,
     overwrite: bool,
     progress: Progress,
-) -> Outside:
-    """The results go to `folder`, as from `predict`, so that they can be reviewed and resumed."""
-    unseen = _unseen(_in_the_models_words(found, card), card)
-    if not overwrite:
-        require_own_folder(folder, card.identity, card.classes)
-    prediction = Prediction(model, folder, overwrite, found.settings)
+) -> Tested:
+    """Each one's results go in `folder` as from `predict`, so they can be reviewed and resumed."""
+    first, *others = cards.values()
+    for card in others:
+        require_same_classes(first.classes, card.classes)
+    unseen = _unseen(
+        _in_the_models_words(found, first), {m for c in cards.values() for m in c.seen}
+    )
     paths = [case.slide for case in unseen.cohort.cases]
     names = dict(zip(paths, unique_names(paths), strict=True))
-    calls: dict[str, Call] = {}
+    titles = dict(zip(cards, unique_names([model.resolve() for model in cards]), strict=True))
+    called, said = unseen, {}
+    for model, card in cards.items():
+        results = folder / f"results-{titles[model]}"
+        if not overwrite:
+            require_own_folder(results, card.identity, card.classes)
+        prediction = Prediction(model, results, overwrite, found.settings)
+        called, calls = _call(called, prediction, names, progress)
+        update_predictions(results, card.identity, card.classes, [names[p] for p in calls], {})
+        said[titles[model]] = card, calls, results
+    trials = {
+        title: Trial(card.settings, [_run(called, calls)], results=results)
+        for title, (card, calls, results) in said.items()
+    }
+    notes = [
+        "A model knows its training files, not their patients. Make sure that these are others."
+    ]
+    if seen := len(found.cohort.cases) - len(paths):
+        notes.append(f"Slides not tested, because a model learnt from their patients: {seen}.")
+    kept = [names[case.slide] for case in called.cohort.cases]
+    protocol = f"Saved model{'s' * bool(others)} {', '.join(trials)}"
+    return Tested(called, kept, protocol, [[TEST] * len(kept)], trials, notes)
+
+
+def _call(
+    found: Inspection, prediction: Prediction, names: Mapping[Path, str], progress: Progress
+) -> tuple[Inspection, dict[Path, Call]]:
+    calls = {}
 
     def call(slide: Slide, result: Result, part: Progress) -> None:
-        calls[names[slide.path]] = prediction(names[slide.path], slide, result, part)
+        calls[slide.path] = prediction(names[slide.path], slide, result, part)
 
-    try:
-        called = unseen.visit(call, "Classifying", progress, prediction.surveyor)
-    finally:
-        if calls:
-            update_predictions(folder, card.identity, card.classes, calls, {})
+    called = found.visit(call, "Classifying", progress, prediction.surveyor)
     if not calls:
         raise CohortError(f"No slide could be called. For example, {called.cohort.left_out[-1]}")
-    made, everything = list(calls.values()), np.arange(len(calls))
-    winners = [card.classes.index(each.prediction) for each in made]
-    scored = called.calls(everything.tolist(), [each.probabilities for each in made], winners)
-    run = Run(everything, scored, np.array([UNFAMILIAR in each.flags for each in made]))
-    seen = len(found.cohort.cases) - len(paths)
-    return Outside(called, [folder / name for name in calls], Trial(card.settings, [run]), seen)
+    return called, calls
+
+
+def _run(found: Inspection, calls: Mapping[Path, Call]) -> Run:
+    """Models may spell and order one set of classes differently."""
+    made, keys = [calls[case.slide] for case in found.cohort.cases], list(map(fold, found.classes))
+    by_class = [{fold(name): chance for name, chance in call.by_class.items()} for call in made]
+    chances = [[own[key] for key in keys] for own in by_class]
+    winners = [keys.index(fold(call.prediction)) for call in made]
+    flagged = np.array([UNFAMILIAR in call.flags for call in made])
+    return Run(np.arange(len(made)), found.calls(range(len(made)), chances, winners), flagged)
 
 
 def _in_the_models_words(found: Inspection, card: ModelCard) -> Inspection:
@@ -74,9 +96,9 @@ def _in_the_models_words(found: Inspection, card: ModelCard) -> Inspection:
     return replace(found, cohort=replace(found.cohort, cases=cases), order=card.classes)
 
 
-def _unseen(found: Inspection, card: ModelCard) -> Inspection:
-    """Without the slides that the model learnt from, or any others of their patients."""
-    pairs, marks = list(zip(found.cohort.cases, found.groups, strict=True)), set(card.seen)
+def _unseen(found: Inspection, marks: set[str]) -> Inspection:
+    """Without the slides that a model learnt from, or any others of their patients."""
+    pairs = list(zip(found.cohort.cases, found.groups, strict=True))
     seen = {group for case, group in pairs if mark_of(found.headers[case.slide]) in marks}
     cases = [case for case, group in pairs if group not in seen]
     if not cases:

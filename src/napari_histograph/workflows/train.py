@@ -18,7 +18,7 @@ from napari_histograph.storage.examples import save_examples
 from napari_histograph.storage.model import require_room, save_model
 from napari_histograph.training.lesson import Split
 from napari_histograph.training.loop import Fit
-from napari_histograph.workflows.course import Course, Learnt
+from napari_histograph.workflows.course import EARLIER_MODEL, Course, Learnt
 from napari_histograph.workflows.inspection import (
     PATIENTS_UNKNOWN,
     Inspection,
@@ -59,7 +59,7 @@ def train(
         course = Course(found, spill)
         course.gather(progress)
         found, trainer = course.found, course.trainer
-        split = course.split(range(len(found.labels)), settings.seed)
+        split = course.split(list(range(len(found.labels))), settings.seed)
         learnt = course.learn(split, progress)
         outcome = learnt.fit
         scores = _scores(found, split, outcome)
@@ -106,7 +106,7 @@ def _caveats(found: Inspection, learnt: Learnt, scores: Scores | None) -> Iterat
         return
     yield "Those slides also chose the epoch, so expect lower scores on new patients."
     if found.settings.start_from:
-        yield "It started from an earlier model. If that saw these patients, scores are too high."
+        yield EARLIER_MODEL
     if not found.cohort.patients_known:
         yield PATIENTS_UNKNOWN
     rows = zip(found.cohort.classes, scores.confusion, strict=True)
