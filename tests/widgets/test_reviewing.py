@@ -111,8 +111,11 @@ def test_painting_updates_the_call_from_the_cache_and_is_there_on_return(
     assert review.evidence.verdict.headline.text().startswith("normal")
     window.press("2")  # With a brush in hand it is napari's key, and decides nothing.
     assert hg.reopen(results / "biopsy").review.decisions == ()
-    assert review.brushes.erase_button.text() == "Done"
-    window.click(review.brushes.erase_button)
+    assert (review.brushes.paint_button.text(), review.brushes.erase_button.text()) == (
+        "Done",
+        "Paint out",
+    )
+    window.click(review.brushes.paint_button)
     assert (window.viewer.layers["Tissue"].mode, window.shown()) == (
         "pan_zoom",
         {"Evidence for tumour"},
