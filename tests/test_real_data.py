@@ -3,8 +3,9 @@
 import subprocess
 import sys
 
-import pytest
-from small_tumours import measure
+import numpy as np
+import unfamiliar
+from small_tumours import pointing
 
 import napari_histograph as hg
 
@@ -42,7 +43,15 @@ def test_a_small_focus_is_found_and_pointed_to(shared, tmp_path):
         "11",
     ]
     subprocess.run(tool, check=True)
-    figures = measure(tmp_path, hg.train(tmp_path / "train", tmp_path / "m").folder)
-    assert figures["macro-F1"] >= 0.9  # One seed of 40 images; the benchmark averages three.
-    assert figures["foci hit"] >= 0.9
-    assert figures["drawn on normal"] == pytest.approx(0, abs=0.01)
+    model = hg.train(tmp_path / "train", tmp_path / "m", epochs=8).folder
+    tested = hg.evaluate(tmp_path / "test", tmp_path / "out", model=model).methods["m"]
+    hits, drawn = pointing(tmp_path, tested.trial.results)
+    assert tested.scores["macro_f1"].value >= 0.9  # One seed; the benchmark takes three.
+    assert np.mean(hits) >= 0.9
+    assert np.mean(drawn) < 0.01
+
+
+def test_a_breast_model_flags_colon_but_few_new_patients(shared, tmp_path):
+    shares = unfamiliar.measure("breakhis", tmp_path, seed=11, folds=1, changes={})
+    assert shares["colon"] >= 0.9
+    assert shares["new patients"] <= 0.1

@@ -72,12 +72,17 @@ class Graph:
     distances: NDArray[np.float32]
     threshold: float
 
+    @property
+    def joined(self) -> NDArray[np.bool_]:
+        """(E,) which of the pairs are edges."""
+        return self.distances <= self.threshold
+
     def edges(self) -> NDArray[np.int32]:
-        return self.pairs[self.distances <= self.threshold]
+        return self.pairs[self.joined]
 
     def neighbours(self, patch: int) -> NDArray[np.int32]:
         rows, sides = np.divmod(np.flatnonzero(self.pairs.ravel() == patch), 2)
-        return self.pairs[rows, 1 - sides][self.distances[rows] <= self.threshold]
+        return self.pairs[rows, 1 - sides][self.joined[rows]]
 
 
 class Call(BaseModel, frozen=True):

@@ -17,7 +17,7 @@ class Decision(BaseModel, frozen=True):
     """
     Attributes:
         label: the reviewer's, or None if the slide was deferred or only given a note.
-        prediction, model, key: of the call that the reviewer was looking at.
+        prediction, flags, model, key: of the call that the reviewer was looking at.
         fingerprint: the slide's.
     """
 
@@ -26,6 +26,7 @@ class Decision(BaseModel, frozen=True):
     note: str
     time: datetime
     prediction: str
+    flags: tuple[str, ...]
     model: str
     key: str
     fingerprint: str

@@ -1,61 +1,71 @@
-"""Does a model find a focus that is 8% of the image, and does its evidence point to it?"""
+"""Does a model find a focus of 2% or 8% of the image, and does its evidence point to it?"""
 
 import argparse
 import csv
 
 import numpy as np
-from common import timed, tool, workspace
-from sklearn.metrics import f1_score
+from common import tool, workspace
 
 import napari_histograph as hg
+from napari_histograph.metrics.bootstrap import resample
+from napari_histograph.metrics.scores import Calls
 
 VARIANTS = {
     "diffpool": {},
     "attention": {"method": "attention"},
-    "no-shift": {"feature_shift": 0},
-    "gastric-he": {"preset": "gastric-he"},
+    "max": {"method": "max"},
+    "no-linear-start": {"linear_start": False},
+    "edges-shuffled": {"shuffle_edges": True},
 }
 
 
-def measure(cohort, model, device="auto"):
-    """Macro-F1, the share of foci hit by the strongest patch, and the area drawn as tumour."""
+def pointing(cohort, results):
+    """Whether each focus has the strongest patch, and how much of each normal image is amber."""
     with (cohort / "foci.csv").open() as file:
         foci = {row.pop("slide"): [int(n) for n in row.values()] for row in csv.DictReader(file)}
-    truth, calls, hits, drawn = [], [], [], {"normal": [], "tumour": []}
+    hits, drawn = [], []
     for path in sorted(cohort.glob("test/*/*.jpg")):
-        result = hg.classify(model, path, device=device)
-        truth.append(path.parent.name)
-        calls.append(result.call.prediction)
+        result = hg.load_result(results / path.stem)
         evidence = result.explanation.evidence[:, 1] / result.explanation.evidence_scale[1]
-        drawn[path.parent.name].append(np.mean(evidence > 0.05))
         if path.name in foci:
             *corner, size = foci[path.name]
             offset = result.grid.coords[evidence.argmax()] - corner
             hits.append(((-result.grid.size < offset) & (offset < size)).all())
-    return {
-        "macro-F1": f1_score(truth, calls, average="macro"),
-        "foci hit": np.mean(hits),
-        "drawn on normal": np.mean(drawn["normal"]),
-        "drawn on tumour": np.mean(drawn["tumour"]),
-    }
+        else:
+            drawn.append(np.mean(evidence > 0.05))
+    return hits, drawn
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--focus", type=int, default=2, help="in tiles, of 7 x 7")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
-    parser.add_argument("--device", default="auto")
     args = parser.parse_args()
 
+    found = {name: [] for name in args.variants}
     for seed in args.seeds:
         with workspace() as folder:
-            tool("make_cohort.py", folder, "--tiles", 7, "--seed", seed)
-            for name in args.variants:
-                options = VARIANTS[name] | {"seed": seed, "device": args.device}
-                _, seconds = timed(hg.train, folder / "train", folder / name, **options)
-                figures = measure(folder, folder / name, args.device)
-                listed = ", ".join(f"{key} {value:.3f}" for key, value in figures.items())
-                print(f"seed {seed}, {name}: {listed}; trained in {seconds:.0f} s", flush=True)
+            tool("make_cohort.py", folder, "--tiles", 7, "--focus", args.focus, "--seed", seed)
+            models = [hg.train(folder / "train", folder / n, **VARIANTS[n]).folder for n in found]
+            done = hg.evaluate(folder / "test", folder / "out", model=models)
+            for name, method in done.methods.items():
+                calls = method.trial.pooled.calls
+                figures = calls.labels, calls.probabilities, calls.calls
+                found[name].append((*figures, *pointing(folder, method.trial.results)))
+    first = None
+    for name, seeds in found.items():
+        *calls, hits, drawn = map(np.concatenate, zip(*seeds, strict=True))
+        images = np.arange(len(calls[0]))
+        draws = resample([(images, Calls(*calls))], images, 0, hg.Progress())
+        first = first or draws
+        print(
+            f"{name}: {np.sum(calls[0] != calls[2])} errors in {len(images)}; macro-F1 "
+            f"{draws.estimates()['macro_f1'].summary()}; lead of the first "
+            f"{(first - draws).estimates()['macro_f1'].summary(signed=True)}; AUC "
+            f"{draws.estimates()['auc'].value:.3f}; foci hit {hits.mean():.0%}; "
+            f"drawn on normal {drawn.mean():.1%}"
+        )
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import numpy as np
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QSlider, QWidget
 
-from napari_histograph._napari.graph_layers import MOST_DRAWN, joined
+from napari_histograph._napari.graph_layers import MOST_DRAWN
 from napari_histograph._napari.parts import Legend, TextLabel, lay_out, pause
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.exports.legends import FIXED
@@ -50,6 +50,6 @@ class EdgeSlider(QWidget):
 
     def _describe(self) -> None:
         if self.workspace.result and (graph := self.workspace.result.graph):
-            count = np.count_nonzero(joined(graph))
+            count = np.count_nonzero(graph.joined)
             sampled = ". Zoom in to see them all" if count > MOST_DRAWN else ""
             self.caption.setText(f"Edge threshold {graph.threshold:.3g}: {count:,} edges{sampled}")

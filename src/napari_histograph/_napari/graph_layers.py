@@ -7,16 +7,11 @@ from numpy.typing import NDArray
 
 from napari_histograph._napari.placement import LayerData, at_points
 from napari_histograph.exports import colours, names
-from napari_histograph.result import Graph, Region, Result
+from napari_histograph.result import Region, Result
 
 # More than this are a solid blot, and slow to draw.
 MOST_DRAWN = 10_000
 _GOLDEN = np.uint32(2654435769)  # 2^32 over the golden ratio, whose multiples spread evenly.
-
-
-def joined(graph: Graph) -> NDArray[np.bool_]:
-    """Which of the candidate pairs are edges."""
-    return graph.distances <= graph.threshold
 
 
 def is_thinned(result: Result) -> bool:
@@ -54,7 +49,7 @@ def _nodes(result: Result, seen: NDArray[np.bool_]) -> LayerData:
 def _edges(result: Result, seen: NDArray[np.bool_]) -> LayerData:
     graph = result.graph
     assert graph is not None
-    wanted = joined(graph) & (seen[graph.pairs[:, 0]] | seen[graph.pairs[:, 1]])
+    wanted = graph.joined & (seen[graph.pairs[:, 0]] | seen[graph.pairs[:, 1]])
     kept = _thinned(wanted)
     ends = result.grid.centres[graph.pairs[kept]][..., ::-1]
     ends[:, 1] -= ends[:, 0]

@@ -1,15 +1,11 @@
 """The torch modules that classify a patch graph."""
 
 import sys
-import warnings
 from pathlib import Path
 
-# torch-geometric and torchvision import Triton, which comes with torch on Linux and has its own
+# torch's optimisers and torchvision import Triton, which comes with torch on Linux and has its own
 # LLVM. If Mesa has loaded another LLVM to draw a window, that import ends the process with a
 # segmentation fault. Nothing here needs Triton, so in such a process it is marked as absent.
 _LIBRARIES = Path("/proc/self/maps")
 if _LIBRARIES.exists() and b"/libLLVM" in _LIBRARIES.read_bytes():
     sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
-
-# torch-geometric's import raises this one, which no user can act on.
-warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated", FutureWarning)

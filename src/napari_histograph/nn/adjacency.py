@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 from torch.nn.utils.rnn import pad_sequence
-from torch_geometric.index import index2ptr
-from torch_geometric.utils import to_undirected
 
 
 class Adjacency(Protocol):
@@ -55,8 +55,9 @@ class Sparse:
     @classmethod
     def from_pairs(cls, pairs: Tensor, count: int) -> "Sparse":
         """From (E, 2) pairs that name each edge once."""
-        rows, columns = to_undirected(pairs.T.long(), num_nodes=count)
-        return cls(columns.int(), index2ptr(rows, count).int())
+        one_way = csr_array((np.ones(len(pairs), bool), pairs.T.numpy()), shape=(count, count))
+        both = one_way + one_way.T
+        return cls(torch.from_numpy(both.indices).int(), torch.from_numpy(both.indptr).int())
 
     @classmethod
     def batch(cls, graphs: Sequence["Sparse"]) -> "Sparse":

@@ -144,6 +144,7 @@ def decide(
         note=note,
         time=_now(),
         prediction=call.prediction,
+        flags=call.flags,
         model=call.model,
         key=call.key,
         fingerprint=item.slide.fingerprint,
@@ -165,10 +166,8 @@ def write_labels(results: Path, path: Path, overwrite: bool) -> None:
     for item in sorted(found.items, key=lambda item: fold(item.folder.name)):
         if (said := item.decision) and said.label:
             slide = next(filter(Path.exists, _places(item.slide, results)), item.slide.path)
-            seen = said.key == item.call.key
-            flags = "; ".join(item.call.flags) if seen else "not known: the call has changed since"
             facts = [said.status, said.note, said.time.isoformat()]
-            facts += [said.prediction, flags, said.model]
+            facts += [said.prediction, "; ".join(said.flags), said.model]
             rows.append([str(slide), said.label, "", item.slide.mpp, *facts])
     if not rows:
         raise StorageError(f"{results}: has no slide that was accepted or overridden.")
