@@ -213,6 +213,11 @@ def test_a_bad_design_is_refused_before_any_work(cohort, tmp_path, splits, optio
     assert not splits
 
 
+def test_a_start_from_a_model_that_knows_the_cohort_is_refused(cohort, voting_model, tmp_path):
+    with pytest.raises(CohortError, match="learnt from slides of this cohort"):
+        hg.evaluate(cohort, tmp_path, method="hcgcn", start_from=voting_model)
+
+
 def test_one_patient_a_class_is_refused(tmp_path):
     with pytest.raises(CohortError, match="too few patients"):
         hg.evaluate(write_cohort(tmp_path / "c", 2), tmp_path / "out")

@@ -57,6 +57,10 @@ class Progress:
             self, _stage=self._stage or stage, _start=self._start + index * span, _span=span
         )
 
+    def without_epochs(self) -> "Progress":
+        """For work that trains several models, whose epochs would make no sense as one curve."""
+        return replace(self, listener=lambda e: self.listener(e) if isinstance(e, Step) else None)
+
     def silent(self) -> "Progress":
         """For a short step that would send the bar backwards. It can still be stopped."""
         return Progress(stop=self.stop)

@@ -228,7 +228,7 @@ def resolve(kind: type[S], config: str | Path | None = None, **options: Any) -> 
     """
     saved = _read_config(Path(config)) if config else {}
     given = {name: value for name, value in options.items() if value is not None}
-    layered = PRESETS.get((saved | given).get("preset", ""), {}) | saved
+    layered = PRESETS.get(str((saved | given).get("preset")), {}) | saved
     if (layered | given).get("method") in get_args(TileMethod):
         layered = _TILE_DEFAULTS | layered
     beneath = {name: value for name, value in layered.items() if name in kind.model_fields}

@@ -22,8 +22,11 @@ class Watch:
         self.parts = [bar for widget in widgets for bar in widget.findChildren(JobBar)]
         self.parts.append(widgets[0].workspace)
 
-    def __call__(self, name, action, until=None, least=0.6):
-        """Do the action, and run the window until it is idle, or `until` holds."""
+    def __call__(self, action, until=None, least=0.6):
+        """Do the action, and run the window until it is idle, or `until` holds.
+
+        Returns the seconds that it took, and the longest stall.
+        """
         loop, timer, beats, busy = QEventLoop(), QTimer(), [time.perf_counter()], []
 
         def beat():
@@ -39,9 +42,7 @@ class Watch:
         loop.exec()
         timer.stop()
         stall = max(later - earlier for earlier, later in pairwise(beats))
-        if name:
-            took = max(busy[-1] - beats[0] if busy else 0, stall)
-            print(f"{name}: {took:.2f} s, longest stall {stall:.2f} s")
+        return max(busy[-1] - beats[0] if busy else 0, stall), stall
 
 
 def main():
@@ -54,7 +55,13 @@ def main():
     viewer = napari.Viewer()
     viewer.window.resize(1400, 900)
     widgets = view, train, classify, _ = list(furnish(viewer, None, model).values())
-    watch, space, camera = Watch(widgets), view.workspace, viewer.scene.camera
+    watcher, space, camera = Watch(widgets), view.workspace, viewer.scene.camera
+
+    def watch(name, *arguments, **limits):
+        took, stall = watcher(*arguments, **limits)
+        if name:
+            print(f"{name}: {took:.2f} s, longest stall {stall:.2f} s")
+
     watch("", lambda: None)
 
     watch("open and draw", lambda: (space.open(slide), viewer.screenshot(flash=False)))
@@ -87,11 +94,11 @@ def main():
             lambda: mask.paint([n // 3 for n in mask.data.shape], 0),
         )
 
-        train.out.value, train.cohort.patients.value = folder / "m", "Not known, or one slide each"
         watch(
             "check a cohort",
             lambda: setattr(train.cohort.folder, "value", args.folder / "cohort/train"),
         )
+        train.out.value, train.cohort.patients.value = folder / "m", "Not known, or one slide each"
         watch("train DiffPool", train.train_button.click)
         train.out.value = folder / "n"
         watch("time HC-GCN", lambda: setattr(train.classifier, "value", "HC-GCN"), least=1.5)

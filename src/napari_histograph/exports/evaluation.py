@@ -81,7 +81,7 @@ def _scores(evaluation: Evaluation) -> Rows:
 
 
 def _differences(evaluation: Evaluation) -> Rows:
-    yield ["method", "less", *_columns(METRICS)]
+    yield ["method", "minus", *_columns(METRICS)]
     first, *others = evaluation.methods
     for name in others:
         yield [first, name, *_cells(evaluation.methods[name].lead, list(METRICS))]

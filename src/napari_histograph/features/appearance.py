@@ -12,7 +12,6 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, conv2d
 
 from napari_histograph.features.texture import texture_features
-from napari_histograph.imaging.feature_file import FeatureFile
 from napari_histograph.imaging.grid import position_keys
 from napari_histograph.imaging.slide import Slide
 from napari_histograph.imaging.squares import read_squares
@@ -22,7 +21,7 @@ from napari_histograph.result import Result
 _SIDE, _SCALES = 112, 4
 _LEAST_SQUARES, _MOST_SQUARES = 12, 48
 _FILTERS, _EDGE_FILTERS = 32, 24
-_MOST_SAVED_FEATURES = 512
+_MOST_FEATURES = 512
 
 
 def appearance(slide: Slide, result: Result) -> Tensor:
@@ -32,11 +31,6 @@ def appearance(slide: Slide, result: Result) -> Tensor:
     """
     grid = result.grid
     count = min(_LEAST_SQUARES + len(grid) // 100, _MOST_SQUARES)
-    if isinstance(slide, FeatureFile):  # It has no pixels.
-        values = slide.features(grid)[_spread_over(len(grid), _MOST_SQUARES)]
-        return signed_root(
-            torch.from_numpy(values[:, :: -(-values.shape[1] // _MOST_SAVED_FEATURES)])
-        )
     far = max(grid.patch_size - _SIDE, 0)
     corners = np.array([[0, 0], [far, 0], [0, far], [far, far]])
     origins = (grid.origins[_spread_over(len(grid), count)] + corners[:, None]).reshape(-1, 2)
@@ -46,6 +40,13 @@ def appearance(slide: Slide, result: Result) -> Tensor:
     read_squares(slide, origins, _SIDE, grid.scale, result.tissue.background, squares)
     texture = torch.from_numpy(texture_features(squares))
     return torch.cat([_filtered(torch.from_numpy(squares)), texture], dim=1)
+
+
+def feature_appearance(result: Result) -> Tensor:
+    """What stands in for it where a slide, or a model's training set, came as feature files."""
+    assert result.features is not None
+    values = result.features.values[_spread_over(len(result.grid), _MOST_SQUARES)]
+    return signed_root(torch.from_numpy(values[:, :: -(-values.shape[1] // _MOST_FEATURES)]))
 
 
 def _spread_over(length: int, count: int) -> list[int]:

@@ -11,6 +11,8 @@ from torch import Tensor
 
 from napari_histograph.nn.scaling import spread
 
+# What a slide can be judged by, the better first.
+PIXELS, FEATURES = "pixels", "features"
 _SHRINKAGE = 0.3
 _FOLDS, _LEAST_PATIENTS = 5, 3
 # How many robust standard deviations past the usual distance a slide may lie.

@@ -7,7 +7,6 @@ from pydantic import BaseModel, Field, model_validator
 
 from napari_histograph.errors import ModelError
 from napari_histograph.files.identity import digest
-from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.metrics.scores import Scores
 from napari_histograph.progress import Epoch
 from napari_histograph.result import Provenance
@@ -42,7 +41,7 @@ class ModelCard(Manifest, frozen=True):
         scores: on the validation slides, which also chose the epoch.
         caveats: what a reader of the scores must know.
         temperature: what the logits were divided by. It is already in the weights.
-        seen: the `mark_of` each slide that it learnt from, so that none is taken for a test.
+        seen: a hash of each slide that it learnt from, so that none is taken for a test.
     """
 
     format_version: int = 1
@@ -87,11 +86,6 @@ class ModelCard(Manifest, frozen=True):
             whose = f" (patients: {scores.patients})" if scores.patients else ""
             lines.append(f"On {scores.slides} validation slides{whose}: {scores.summary()}.")
         return [*lines, *self.caveats]
-
-
-def mark_of(slide: SlideInfo) -> str:
-    """It comes from the slide's content, and says nothing to anyone who lacks the slide."""
-    return digest(slide.fingerprint)[:16]
 
 
 def read_card(folder: Path) -> ModelCard:

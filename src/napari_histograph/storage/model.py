@@ -1,6 +1,5 @@
 """A model folder: weights as safetensors, and all else as JSON. Loading runs no code from it."""
 
-from dataclasses import fields
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -13,7 +12,7 @@ from napari_histograph.methods.familiarity import Familiarity
 from napari_histograph.storage.card import CARD, ModelCard
 from napari_histograph.storage.manifest import verify, write_manifest
 
-_WEIGHTS, _FAMILIARITY = "weights.safetensors", "familiarity."
+_WEIGHTS, _FAMILIARITY = "weights.safetensors", "familiarity"
 
 
 def require_room(folder: Path, overwrite: bool) -> None:
@@ -26,10 +25,11 @@ def require_room(folder: Path, overwrite: bool) -> None:
 
 
 def save_model(
-    card: ModelCard, network: nn.Module, familiarity: Familiarity, folder: Path
+    card: ModelCard, network: nn.Module, familiarity: dict[str, Familiarity], folder: Path
 ) -> ModelCard:
     weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
-    weights |= {_FAMILIARITY + name: value for name, value in vars(familiarity).items()}
+    for kind, each in familiarity.items():
+        weights |= {f"{_FAMILIARITY}.{kind}.{name}": value for name, value in vars(each).items()}
     with whole_folder(folder) as staged:
         (staged / _WEIGHTS).write_bytes(save(weights))
         return write_manifest(card, staged / CARD, staged / _WEIGHTS)
@@ -39,12 +39,15 @@ def verify_weights(folder: Path, card: ModelCard) -> None:
     verify(card, folder / _WEIGHTS, ModelError)
 
 
-def load_weights(network: nn.Module, folder: Path, card: ModelCard) -> Familiarity:
+def load_weights(network: nn.Module, folder: Path, card: ModelCard) -> dict[str, Familiarity]:
     verify_weights(folder, card)
+    parts: dict[str, dict[str, Tensor]] = {}
     try:
-        weights: dict[str, Tensor] = load((folder / _WEIGHTS).read_bytes())
-        parts = [weights.pop(_FAMILIARITY + part.name) for part in fields(Familiarity)]
+        weights = load((folder / _WEIGHTS).read_bytes())
+        for key in [key for key in weights if key.startswith(_FAMILIARITY)]:
+            _, kind, name = key.split(".")
+            parts.setdefault(kind, {})[name] = weights.pop(key)
         network.load_state_dict(weights)
-    except (RuntimeError, SafetensorError, KeyError) as error:
+        return {kind: Familiarity(**values) for kind, values in parts.items()}
+    except (RuntimeError, SafetensorError, KeyError, TypeError, ValueError) as error:
         raise ModelError(f"{folder}: its weights do not fit the settings in {CARD}.") from error
-    return Familiarity(*parts)

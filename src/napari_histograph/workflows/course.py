@@ -1,5 +1,6 @@
 """One recipe on one cohort: its slides are read once, and may then be learnt from many times."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,13 +9,14 @@ from torch import Tensor
 
 from napari_histograph import __version__
 from napari_histograph.cohort.split import deal_folds, hold_out
-from napari_histograph.features.appearance import appearance
+from napari_histograph.features.appearance import appearance, feature_appearance
 from napari_histograph.files.identity import digest
 from napari_histograph.imaging.slide import Slide
-from napari_histograph.methods.familiarity import Familiarity
+from napari_histograph.methods.familiarity import FEATURES, PIXELS, Familiarity
 from napari_histograph.progress import Progress
 from napari_histograph.result import Result
 from napari_histograph.storage.cache import CHECKPOINTS, cache_folder
+from napari_histograph.storage.card import read_card
 from napari_histograph.training.lesson import Lesson, Split
 from napari_histograph.training.loop import Fit, fit
 from napari_histograph.workflows.family import Trainer
@@ -32,7 +34,6 @@ class Learnt:
 
     lesson: Lesson
     fit: Fit
-    familiarity: Familiarity
     checkpoint: Path
 
 
@@ -42,7 +43,7 @@ class Course:
         self.trainer: Trainer = (TileTrainer if found.settings.votes else GraphTrainer)(
             found, scratch
         )
-        self.appearances: list[Tensor] = []
+        self.appearances: dict[str, list[Tensor]] = defaultdict(list)
 
     def gather(self, progress: Progress, earlier: "Course | None" = None) -> None:
         """Read the slides, unless an `earlier` course on the same ones has. Any that fail leave."""
@@ -51,9 +52,11 @@ class Course:
             return
 
         def add(slide: Slide, result: Result, part: Progress) -> None:
-            look = appearance(slide, result)
-            self.trainer.add(slide, result, part)
-            self.appearances.append(look)
+            looks = {} if self.found.making else {PIXELS: appearance(slide, result)}
+            if (described := self.trainer.add(slide, result, part)).features:
+                looks[FEATURES] = feature_appearance(described)
+            for kind, look in looks.items():  # Only now that the slide cannot fail.
+                self.appearances[kind].append(look)
 
         self.found = require_trainable(self.found.visit(add, self.trainer.stage, progress))
 
@@ -78,9 +81,16 @@ class Course:
     def learn(self, split: Split, progress: Progress) -> Learnt:
         checkpoint = cache_folder() / CHECKPOINTS / f"{self.key(split)}.pt"
         lesson = self.trainer.lesson(split, progress.silent())
-        outcome = fit(lesson, split, self.trainer.recipe, progress, checkpoint)
-        familiarity = Familiarity.of(
-            [self.appearances[index] for index in split.slides],
-            [split.groups[index] for index in split.slides],
+        return Learnt(
+            lesson, fit(lesson, split, self.trainer.recipe, progress, checkpoint), checkpoint
         )
-        return Learnt(lesson, outcome, familiarity, checkpoint)
+
+    def familiarity(self, split: Split, kind: str) -> Familiarity:
+        looks, groups = self.appearances[kind], split.groups
+        return Familiarity.of([looks[n] for n in split.slides], [groups[n] for n in split.slides])
+
+    @property
+    def seen(self) -> set[str]:
+        """The marks of the slides that an earlier model, which this starts from, learnt from."""
+        start = self.found.settings.start_from
+        return set(read_card(start).seen if start else ())

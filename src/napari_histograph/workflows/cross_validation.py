@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -20,7 +20,7 @@ from napari_histograph.files.discovery import unique_names
 from napari_histograph.files.identity import digest
 from napari_histograph.metrics.evaluation import Cost, Run, Trial
 from napari_histograph.metrics.scores import Indices
-from napari_histograph.progress import Progress, Step
+from napari_histograph.progress import Progress
 from napari_histograph.settings import EvaluateSettings, Settings
 from napari_histograph.storage.cache import CHECKPOINTS, cache_folder
 from napari_histograph.training.lesson import Split
@@ -70,7 +70,11 @@ def cross_validate(
     course: Course | None = None
     with scratch(cache_folder()) as spill:
         for settings in methods.values():  # Refuse what cannot be done before the long work.
-            Course(found.under(settings), spill)
+            if Course(found.under(settings), spill).seen.intersection(found.marks):
+                raise CohortError(
+                    f"{settings.start_from}: learnt from slides of this cohort, so they cannot "
+                    "test what starts from it. Start from another model, or from none."
+                )
         held_out_sets(found, design, 0)
         while waiting := [name for name in methods if name not in trials]:
             earlier = course
@@ -116,13 +120,9 @@ def _parts(folds: Sequence[tuple[Split, Indices]], design: EvaluateSettings) -> 
 def _trial(
     course: Course, repeats: list[list[tuple[Split, Indices]]], stage: str, progress: Progress
 ) -> Trial:
-    # The epochs of many networks would make no sense as one curve.
-    quiet = replace(
-        progress, listener=lambda e: progress.listener(e) if isinstance(e, Step) else None
-    )
     found, runs = course.found, []
     for number, folds in enumerate(repeats):
-        part = quiet.part(stage, number, len(repeats))
+        part = progress.without_epochs().part(stage, number, len(repeats))
         outcomes = [
             _outcome(course, *fold, part.part(stage, index, len(folds)))
             for index, fold in enumerate(folds)
@@ -146,12 +146,12 @@ def _outcome(course: Course, split: Split, test: Indices, progress: Progress) ->
     if learnt.fit.stopped:
         raise Cancelled
     verdicts = course.trainer.test(test.tolist(), progress.silent())
+    kind, looks = next(iter(course.appearances.items()))
+    familiarity = course.familiarity(split, kind)
     outcome: Outcome = {
         "probabilities": verdicts.log_probabilities.exp().numpy(),
         "calls": verdicts.calls.numpy(),
-        "unfamiliar": np.array(
-            [learnt.familiarity.is_strange(course.appearances[n]) for n in test]
-        ),
+        "unfamiliar": np.array([familiarity.is_strange(looks[n]) for n in test]),
         "cost": np.array(astuple(course.trainer.cost())),
     }
     with whole_file(path) as temporary:

@@ -50,7 +50,7 @@ def demo(
         with whole_file(folder / _MARKER) as temporary:
             temporary.write_text(_EXPLANATION, encoding="utf-8")
     cohort, slide = sample_cohort(folder, progress), sample_slide(folder)
-    options |= {"overwrite": True, "progress": progress}
+    options |= {"overwrite": True, "progress": progress.without_epochs()}
     demos = []
     for method in methods:
         model, results = folder / method / "model", folder / method / "results"

@@ -45,8 +45,8 @@ class Trainer(Protocol):
     stage: str
     inputs: object
 
-    def add(self, slide: Slide, result: Result, progress: Progress) -> None:
-        """Keep what is needed of one slide."""
+    def add(self, slide: Slide, result: Result, progress: Progress) -> Result:
+        """Keep what is needed of one slide, and return it with any features."""
 
     def share(self, other: "Trainer") -> bool:
         """Take over what another has kept of the same slides, if this would keep the same."""
@@ -79,7 +79,7 @@ Called = tuple[Result, Verdict]
 
 
 class Caller(Protocol):
-    familiarity: Familiarity
+    familiarity: dict[str, Familiarity]
 
     def key(self, result: Result) -> str:
         """Identifies what besides the model decides the call on a surveyed slide."""

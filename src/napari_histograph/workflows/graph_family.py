@@ -45,11 +45,12 @@ class GraphTrainer:
         self.recipe = self._encoder.recipe
         self.inputs: object = self._encoder.provenance.model_dump()
 
-    def add(self, slide: Slide, result: Result, progress: Progress) -> None:
+    def add(self, slide: Slide, result: Result, progress: Progress) -> Result:
         result = self._encoder.describe(slide, result, progress)
         result = with_graph(result, self.recipe, self._encoder.device, progress.silent())
         self._bags.append(Bag.of(result))
         self._grids.append((result.slide, result.grid))
+        return result
 
     def share(self, other: Trainer) -> bool:
         decisive = {*Extraction.model_fields, *GraphSettings.model_fields}

@@ -67,7 +67,7 @@ class Inspection:
 
     def visit(
         self,
-        work: Callable[[Slide, Result, Progress], None],
+        work: Callable[[Slide, Result, Progress], object],
         stage: str,
         progress: Progress,
         surveyor: Surveyor | None = None,
@@ -115,6 +115,11 @@ class Inspection:
         """Identifies the slides, wherever they lie."""
         headers = (self.headers[case.slide] for case in self.cohort.cases)
         return digest([header.model_dump(exclude={"path"}) for header in headers])
+
+    @cached_property
+    def marks(self) -> list[str]:
+        """By which a model knows each case again. They say nothing without the slide."""
+        return [digest(self.headers[case.slide].fingerprint)[:16] for case in self.cohort.cases]
 
     def obstacles(self) -> Iterator[str]:
         """What makes training impossible."""

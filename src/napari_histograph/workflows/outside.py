@@ -13,7 +13,7 @@ from napari_histograph.imaging.slide import Slide
 from napari_histograph.metrics.evaluation import Run, Trial
 from napari_histograph.progress import Progress
 from napari_histograph.result import UNFAMILIAR, Call, Result
-from napari_histograph.storage.card import ModelCard, mark_of
+from napari_histograph.storage.card import ModelCard
 from napari_histograph.storage.results import require_own_folder, update_predictions
 from napari_histograph.workflows.correct import require_same_classes
 from napari_histograph.workflows.cross_validation import TEST, Tested
@@ -98,9 +98,12 @@ def _in_the_models_words(found: Inspection, card: ModelCard) -> Inspection:
 
 def _unseen(found: Inspection, marks: set[str]) -> Inspection:
     """Without the slides that a model learnt from, or any others of their patients."""
-    pairs = list(zip(found.cohort.cases, found.groups, strict=True))
-    seen = {group for case, group in pairs if mark_of(found.headers[case.slide]) in marks}
-    cases = [case for case, group in pairs if group not in seen]
+    seen = {group for mark, group in zip(found.marks, found.groups, strict=True) if mark in marks}
+    cases = [
+        case
+        for case, group in zip(found.cohort.cases, found.groups, strict=True)
+        if group not in seen
+    ]
     if not cases:
         raise CohortError(
             f"{found.cohort.source}: the model learnt from all of these patients, so they cannot "

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from napari_histograph.errors import SlideError
-from napari_histograph.features.appearance import appearance
+from napari_histograph.features.appearance import appearance, feature_appearance
 from napari_histograph.files.atomic import require_writable
-from napari_histograph.files.discovery import find_slides, unique_names
+from napari_histograph.files.discovery import find_slides, is_feature_file, unique_names
 from napari_histograph.files.identity import digest
 from napari_histograph.fusion import RULES
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide
 from napari_histograph.imaging.tissue import Tissue
+from napari_histograph.methods.familiarity import FEATURES, PIXELS
 from napari_histograph.progress import Progress
 from napari_histograph.result import CLOSE_CALL, RULES_DISAGREE, UNFAMILIAR, Call, Region, Result
 from napari_histograph.settings import Runtime, resolve
@@ -72,13 +73,21 @@ class _Classifier:
         earlier: Result | None = None,
         region: Region | None = None,
     ) -> Result:
-        # Of the whole slide: any small part of one is unlike the mean of whole training slides.
-        whole, result = result, within(result, region)
-        strange = cache(lambda: self._caller.familiarity.is_strange(appearance(slide, whole)))
+        known, pixels = self._caller.familiarity, None
+        if PIXELS in known and not is_feature_file(slide.path):
+            # Of the whole slide: any small part of one is unlike the mean of whole training slides.
+            pixels = known[PIXELS].is_strange(appearance(slide, result))
+        result = within(result, region)
+
+        def named(called: Called, unfinished: bool = False) -> Result:
+            strange = pixels
+            if strange is None:
+                strange = known[FEATURES].is_strange(feature_appearance(called[0]))
+            return self._named(*called, strange, unfinished)
 
         def show(called: Called) -> None:
             assert preview is not None
-            preview(self._named(*called, strange(), unfinished=True))
+            preview(named(called, unfinished=True))
 
         paced = Preview(show if preview else None)
         if (
@@ -87,11 +96,9 @@ class _Classifier:
             and earlier.call.key == self.key(replace(earlier, slide=result.slide))
         ):
             result = replace(result, tiling=earlier.tiling, votes=earlier.votes)
-        return self._named(*self._caller.call(slide, result, progress, later, paced), strange())
+        return named(self._caller.call(slide, result, progress, later, paced))
 
-    def _named(
-        self, result: Result, verdict: Verdict, strange: bool, *, unfinished: bool = False
-    ) -> Result:
+    def _named(self, result: Result, verdict: Verdict, strange: bool, unfinished: bool) -> Result:
         card, classes = self.card, self.card.classes
         call = Call(
             classes=classes,

@@ -116,7 +116,7 @@ class TileTrainer:
             network.take_weights(weights, settings.weights, same_classes=False)
         return network
 
-    def add(self, slide: Slide, result: Result, progress: Progress) -> None:
+    def add(self, slide: Slide, result: Result, progress: Progress) -> Result:
         whole, fill = _tiling(result, self._field, self.recipe), result.tissue.background
         order = np.random.default_rng(self.recipe.seed).permutation(whole.fields.max() + 1)
         sampled = np.isin(whole.fields, order[: self.recipe.fields_per_slide])
@@ -124,6 +124,7 @@ class TileTrainer:
         length = batch_length(torch.device("cpu"), self.recipe.tile_size)
         self.store.add(tiling.fields, _read(slide, tiling, fill, self.recipe, length, progress))
         self._tilings.append((result.slide, whole, fill))
+        return result
 
     def share(self, other: Trainer) -> bool:
         return False  # Reading tiles takes no time beside learning from them.

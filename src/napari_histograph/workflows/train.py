@@ -13,12 +13,12 @@ from napari_histograph.metrics.scores import Scores, score
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
 from napari_histograph.storage.cache import cache_folder, sweep_cache
-from napari_histograph.storage.card import ModelCard, mark_of
+from napari_histograph.storage.card import ModelCard
 from napari_histograph.storage.examples import save_examples
 from napari_histograph.storage.model import require_room, save_model
 from napari_histograph.training.lesson import Split
 from napari_histograph.training.loop import Fit
-from napari_histograph.workflows.course import EARLIER_MODEL, Course, Learnt
+from napari_histograph.workflows.course import EARLIER_MODEL, Course
 from napari_histograph.workflows.inspection import (
     PATIENTS_UNKNOWN,
     Inspection,
@@ -63,6 +63,8 @@ def train(
         learnt = course.learn(split, progress)
         outcome = learnt.fit
         scores = _scores(found, split, outcome)
+        familiarity = {kind: course.familiarity(split, kind) for kind in course.appearances}
+        watchful = all(each.limit.isfinite() for each in familiarity.values())
         card = ModelCard(
             histograph_version=__version__,
             classes=tuple(split.classes),
@@ -70,15 +72,15 @@ def train(
             facts=trainer.facts(),
             training_slides=len(split.training),
             scores=scores,
-            caveats=tuple(_caveats(found, learnt, scores)),
+            caveats=tuple(_caveats(found, outcome, scores, watchful)),
             temperature=outcome.temperature,
-            seen=tuple(sorted({mark_of(found.headers[c.slide]) for c in found.cohort.cases})),
+            seen=tuple(sorted(course.seen.union(found.marks))),
             best_epoch=outcome.best_epoch,
             history=tuple(outcome.history),
         )
         examples = trainer.examples(split)
     require_room(folder, overwrite)  # Another run may have saved here in the meantime.
-    card = save_model(card, learnt.lesson.network, learnt.familiarity, folder)
+    card = save_model(card, learnt.lesson.network, familiarity, folder)
     if examples:
         with suppress(StorageError):  # The model is saved, and works without them.
             save_examples(examples, card.identity)
@@ -94,10 +96,12 @@ def _scores(found: Inspection, split: Split, outcome: Fit) -> Scores | None:
     return score(found.calls(split.validation, chances.numpy(), calls.numpy()))
 
 
-def _caveats(found: Inspection, learnt: Learnt, scores: Scores | None) -> Iterator[str]:
-    if learnt.fit.stopped:
+def _caveats(
+    found: Inspection, outcome: Fit, scores: Scores | None, watchful: bool
+) -> Iterator[str]:
+    if outcome.stopped:
         yield "Training was stopped early."
-    if learnt.familiarity.limit.isinf():
+    if not watchful:
         yield "With so few patients, it cannot tell when a slide is unlike its training slides."
     for label, what, _ in found.confounds():
         yield f"The class {label} coincided with a {what}, which the model may have learnt instead."
