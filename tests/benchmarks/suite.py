@@ -1,4 +1,4 @@
-"""Every figure of docs/performance.md that concerns a whole slide, in about 40 minutes."""
+"""Every figure of docs/performance.md that concerns a whole slide, in about an hour."""
 
 import os
 import subprocess
@@ -7,7 +7,8 @@ from pathlib import Path
 
 from common import options
 
-PARTS = ["startup", "extraction", "overhead", "encoders", "large_slide", "stalls", "reviewing"]
+WITH_A_WINDOW = ["stalls", "reviewing", "routes"]
+PARTS = ["startup", "extraction", "overhead", "encoders", "large_slide", *WITH_A_WINDOW]
 # Hold torch and its libraries, ours and the peers', to what an older processor has.
 AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
@@ -27,7 +28,7 @@ def main():
     for part in args.only:
         print(f"\n{part}", flush=True)
         command = [sys.executable, "-u", Path(__file__).with_name(f"{part}.py"), *shared]
-        if part in PARTS[-2:] and sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        if part in WITH_A_WINDOW and sys.platform == "linux" and not os.environ.get("DISPLAY"):
             command = ["xvfb-run", "--auto-servernum", "-s", "-screen 0 1600x1000x24", *command]
         subprocess.run(command, check=True, env=os.environ | (AVX2 if args.avx2 else {}))
 
