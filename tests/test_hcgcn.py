@@ -68,7 +68,7 @@ def test_the_first_guess_finds_the_few_tiles_that_only_abnormal_slides_have():
     slides, abnormal = np.random.default_rng(0).normal(size=(40, 100, 15)), np.arange(40) >= 20
     slides[abnormal, :5, 3] += 4
     slides[:, 50:60, 7] += 6  # As odd, but on every slide.
-    best = [score.argmax() for score in suspicion(slides, abnormal)[20:]]
+    best = [score.argmax() for score in suspicion(torch.tensor(slides).float(), abnormal)[20:]]
     assert max(best) < 5
 
 

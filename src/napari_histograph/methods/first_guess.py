@@ -7,16 +7,16 @@ model of colour and contrast has so few weights that it can find the lead in all
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from napari_histograph.imaging.grid import Floats
+from napari_histograph.nn.discriminant import Sample, find_salience
 
-_SHARES = (1, 0.5, 0.25, 0.12, 0.12, 0.06, 0.06)
+# So few statistics need little of it.
+_SHRINKAGE = 0.01
 
 
-def colour_and_contrast(tiles: Tensor) -> Floats:
+def colour_and_contrast(tiles: Tensor) -> Tensor:
     """(B, 15) from (B, S, S, 3): each channel's mean, spread, skew and edges, at two steps."""
     pixels = tiles.float()
     mean = pixels.mean(dim=(1, 2), keepdim=True)
@@ -29,28 +29,13 @@ def colour_and_contrast(tiles: Tensor) -> Floats:
     ]
     skew = offsets.pow(3).mean(dim=(1, 2)) / spread**3
     parts = [mean[:, 0, 0], spread.log(), skew, *(edge.log1p() for edge in edges)]
-    return torch.cat(parts, dim=1).double().numpy()
+    return torch.cat(parts, dim=1)
 
 
-def suspicion(slides: Sequence[Floats], abnormal: Sequence[bool]) -> list[Floats]:
-    """A score for each tile, from each slide's (tiles, statistics).
-
-    Each round fits the abnormal slides' most suspicious tiles against all normal ones, and keeps a
-    smaller share for the next.
-    """
-    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-
-    normal = np.concatenate([tiles for tiles, ill in zip(slides, abnormal, strict=True) if not ill])
-    scores = [np.zeros(len(tiles)) for tiles in slides]
-    for share in _SHARES:
-        suspects = np.concatenate(
-            [
-                tiles[np.argsort(-score)[: int(np.ceil(share * len(tiles)))]]
-                for tiles, score, ill in zip(slides, scores, abnormal, strict=True)
-                if ill
-            ]
-        )
-        model = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=1e-6)
-        model.fit(np.vstack([normal, suspects]), np.repeat([0, 1], [len(normal), len(suspects)]))
-        scores = [model.decision_function(tiles) for tiles in slides]
-    return scores
+def suspicion(slides: Sequence[Tensor], abnormal: Sequence[bool]) -> list[Tensor]:
+    """A score for each tile, from each slide's (tiles, statistics)."""
+    deviation, mean = torch.std_mean(torch.cat(list(slides)), dim=0)
+    scaled = [(tiles - mean) / (deviation + 1e-6) for tiles in slides]
+    labels, weights = torch.tensor(abnormal).long(), torch.ones(len(slides))
+    salience = find_salience(Sample.of(scaled), labels, weights, 0, _SHRINKAGE)
+    return [tiles @ salience for tiles in scaled]

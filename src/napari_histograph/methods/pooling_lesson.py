@@ -8,7 +8,6 @@ from itertools import chain, zip_longest
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
 from napari_histograph.methods.bags import Bag, BagStore
 from napari_histograph.methods.pooling import Ensemble, run
@@ -79,9 +78,7 @@ class PoolingLesson:
         """The validation slides say whether the finding is a focus. With none, it is one."""
 
         def sample(network: BagNetwork, slides: Sequence[int]) -> Sample:
-            rows = [samples[index] for index in slides]
-            present = pad_sequence([torch.ones(len(row), dtype=torch.bool) for row in rows], True)
-            return Sample(network.standardise(pad_sequence(rows, True)), present)
+            return Sample.of([network.standardise(samples[index]) for index in slides])
 
         split, candidates, logits, kind = self._split, [], [], -1
         for network, slides, fold, weights in zip(

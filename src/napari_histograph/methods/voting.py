@@ -102,7 +102,7 @@ class VotingLesson:
         normality = (
             self._look(voter, slide.places, progress)[:, self._normal]
             if voter
-            else -self._first_guess[index]
+            else -self._first_guess[index].numpy()
         )
         # Tile by tile: a field at a tumour's edge has tiles that must not carry its label.
         kept = math.ceil(len(normality) * few(count, self._recipe.top_fields) / count)
@@ -112,10 +112,10 @@ class VotingLesson:
         return np.append(_draw(top, wanted // 2, rng), _draw(slide.places, (wanted + 1) // 2, rng))
 
     @cached_property
-    def _first_guess(self) -> dict[int, Chances]:
+    def _first_guess(self) -> dict[int, Tensor]:
         training, store = self._split.training, self._store
         statistics = [
-            np.concatenate(
+            torch.cat(
                 [
                     colour_and_contrast(store[part])
                     for part in np.array_split(places, len(places) // 64 + 1)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
+from torch.nn.utils.rnn import pad_sequence
 
 # Added to the covariance of standardised features: that of patches, and that of whole slides.
 _PATCH_SHRINKAGE, _SLIDE_SHRINKAGE = 1.0, 0.1
@@ -26,6 +27,11 @@ class Sample:
 
     features: Tensor
     present: Tensor
+
+    @classmethod
+    def of(cls, slides: list[Tensor]) -> "Sample":
+        present = [torch.ones(len(rows), dtype=torch.bool) for rows in slides]
+        return cls(pad_sequence(slides, True), pad_sequence(present, True))
 
     def pooled(self, salience: Tensor) -> Tensor:
         """(S, D) each slide's mean under a softmax of its patches' salience."""
@@ -53,14 +59,8 @@ class Discriminant:
 def discriminants(
     slides: Sample, labels: Tensor, weights: Tensor, normal: int | None
 ) -> list[Discriminant]:
-    """One for a finding that fills the slide and, if there is a `normal` class, one for a focus.
-
-    For a focus, each round pools the slides by the last round's salience, and takes as the next
-    salience the direction from normal tissue to what stood out in the other slides.
-    """
-    members = one_hot(labels) * weights[:, None]
-    members = (members / members.sum(dim=0)).T
-    flat = torch.zeros_like(slides.features[0, 0])
+    """One for a finding that fills the slide and, if there is a `normal` class, one for a focus."""
+    members = _members(labels, weights)
 
     def solved(salience: Tensor) -> Discriminant:
         pooled = slides.pooled(salience)
@@ -72,18 +72,41 @@ def discriminants(
         scale = _MARGIN / (logits.diagonal().mean() - logits.mean()).clamp(min=1e-3)
         return Discriminant(salience, weight * scale, bias * scale)
 
+    plain = solved(torch.zeros_like(slides.features[0, 0]))
     if normal is None:
-        return [solved(flat)]
-    means = plain = members @ slides.pooled(flat)
+        return [plain]
+    return [plain, solved(find_salience(slides, labels, weights, normal))]
+
+
+def find_salience(
+    slides: Sample,
+    labels: Tensor,
+    weights: Tensor,
+    normal: int,
+    shrinkage: float = _PATCH_SHRINKAGE,
+) -> Tensor:
+    """(D,) the direction in which a few patches set the other slides apart from the normal ones.
+
+    Each round pools the slides by the last round's salience, and takes as the next the direction
+    from normal tissue to what stood out.
+    """
+    members = _members(labels, weights)
+    means = plain = members @ slides.pooled(torch.zeros_like(slides.features[0, 0]))
     patches, owners = slides.some(_PATCHES_FOR_COVARIANCE)
     shares = (members.mean(dim=0) / owners.bincount())[owners]
-    whiten = _whitening(patches - plain[labels[owners]], shares, _PATCH_SHRINKAGE)
+    whiten = _whitening(patches - plain[labels[owners]], shares, shrinkage)
     for sharpness in _SHARPNESS:
         found = means[torch.arange(len(means)) != normal].mean(dim=0, keepdim=True)
         lead = whiten(found - (means[normal] + plain[normal]) / 2)[0]
         salience = lead * sharpness / (patches @ lead).std().clamp(min=1e-6)
         means = members @ slides.pooled(salience)
-    return [solved(flat), solved(salience)]
+    return salience
+
+
+def _members(labels: Tensor, weights: Tensor) -> Tensor:
+    """(classes, S), whose rows give each class's weighted mean of the slides."""
+    members = one_hot(labels) * weights[:, None]
+    return (members / members.sum(dim=0)).T
 
 
 def _whitening(offsets: Tensor, shares: Tensor, shrinkage: float) -> Callable[[Tensor], Tensor]:
