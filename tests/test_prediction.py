@@ -57,7 +57,7 @@ def test_the_files_hold_what_the_contract_names_and_load_again(model, slide, tmp
     result = hg.classify(model, slide)
     hg.predict(model, slide, tmp_path)
     assert table(tmp_path / "predictions.csv").to_dict("records") == [
-        {"slide": "biopsy", "prediction": "tumour", "flags": ""}
+        {"slide": "biopsy", "prediction": "tumour", "flags": "; ".join(result.call.flags)}
         | {f"p_{name}": pytest.approx(p) for name, p in result.call.by_class.items()}
     ]
     patches = table(tmp_path / "biopsy/patches.csv")
@@ -141,7 +141,7 @@ def test_a_large_slide_gets_a_close_provisional_call_before_its_graph(model, sli
     monkeypatch.setattr(graph_family, "_SLOW_GRAPH", 10)
     assert hg.rescore(final, preview=seen.append).call == final.call
     assert [(len(part.grid), part.call.flags) for part in seen] == [
-        (len(final.grid), ("unfinished",))
+        (len(final.grid), (*final.call.flags, "unfinished"))
     ]
     assert seen[0].call.probabilities == pytest.approx(final.call.probabilities, abs=0.02)
 
@@ -217,7 +217,7 @@ def test_another_models_results_and_an_edited_table_are_not_replaced(
     sheet = tmp_path / "out/predictions.csv"
     for edited in (
         sheet.read_text().replace("flags", "flags,mine"),
-        sheet.read_text().replace(",,", ",see me,"),
+        sheet.read_text().replace("biopsy,tumour,", "biopsy,tumour,see me"),
     ):
         sheet.write_text(edited)
         with pytest.raises(StorageError, match="was edited"):

@@ -39,6 +39,8 @@ def test_a_small_focus_is_found_and_pointed_to(shared, tmp_path):
         tmp_path,
         "--tiles",
         "7",
+        "--images",
+        "90",
         "--seed",
         "11",
     ]
@@ -46,7 +48,7 @@ def test_a_small_focus_is_found_and_pointed_to(shared, tmp_path):
     model = hg.train(tmp_path / "train", tmp_path / "m", epochs=8).folder
     tested = hg.evaluate(tmp_path / "test", tmp_path / "out", model=model).methods["m"]
     hits, drawn = pointing(tmp_path, tested.trial.results)
-    assert tested.scores["macro_f1"].value >= 0.9  # One seed; the benchmark takes three.
+    assert tested.scores["macro_f1"].value >= 0.9  # One seed of 30; the benchmark takes three.
     assert np.mean(hits) >= 0.9
     assert np.mean(drawn) < 0.01
 

@@ -236,7 +236,7 @@ def test_the_report_has_the_call_the_review_and_the_models_provenance(results, t
     for part in (
         *("Call: tumour", "Review: overridden: &lt;b&gt;x&lt;/b&gt;", "&lt;script&gt;alert(1)"),
         *(f"{cluster} (&lt;i&gt;stroma)", "mm²", "Evidence for tumour", "Not for diagnosis"),
-        *(result.call.model, "Trained on 16 slides", "resnet18.tv_in1k"),
+        *(result.call.model, "Trained on 20 slides", "resnet18.tv_in1k"),
     ):
         assert part in page
     assert not any(part in page for part in ("<b>", "<i>", "<script", "http", str(tmp_path)))

@@ -192,7 +192,7 @@ def test_the_class_that_means_nothing_found_is_recognised_or_named(tmp_path):
     with pytest.raises(SettingsError, match="not one of Benign, clear"):
         normal(normal_class="healthy")
     shutil.move(cohort / "clear", cohort / "normal")
-    with pytest.raises(SettingsError, match="Benign and normal could each mean"):
+    with pytest.raises(SettingsError, match="normal and Benign could each mean"):
         normal()
 
 

@@ -216,6 +216,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 # Their rate falls to nothing by the last epoch, so they gain nothing by ending early.
 _TILE_DEFAULTS = {"epochs": 20, "patience": 10_000, "learning_rate": 2e-3, "weight_decay": 0.02}
+# With no batch norm, it learns nothing at the others' rate.
+_OWN_DEFAULTS: dict[Any, dict[str, Any]] = {"alexnet": {"learning_rate": 1e-4}}
 
 S = TypeVar("S", bound=_Validated)
 
@@ -229,8 +231,8 @@ def resolve(kind: type[S], config: str | Path | None = None, **options: Any) -> 
     saved = _read_config(Path(config)) if config else {}
     given = {name: value for name, value in options.items() if value is not None}
     layered = PRESETS.get(str((saved | given).get("preset")), {}) | saved
-    if (layered | given).get("method") in get_args(TileMethod):
-        layered = _TILE_DEFAULTS | layered
+    if (method := (layered | given).get("method")) in get_args(TileMethod):
+        layered = _TILE_DEFAULTS | _OWN_DEFAULTS.get(method, {}) | layered
     beneath = {name: value for name, value in layered.items() if name in kind.model_fields}
     return _validate(kind, beneath | given, "")
 

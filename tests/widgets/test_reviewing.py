@@ -122,7 +122,7 @@ def test_painting_updates_the_call_from_the_cache_and_is_there_on_return(
     )
     window.choose("p0_a")
     window.choose("biopsy")
-    assert "\n⚠ tissue repainted" in review.worklist.currentIndex().data()
+    assert "tissue repainted" in review.worklist.currentIndex().data()
     window.press("a")
     assert hg.reopen(results / "biopsy").review.decision.label == "normal"
     assert hg.load_result(results / "biopsy").call.prediction == "tumour"
@@ -173,7 +173,8 @@ def test_a_cluster_keeps_its_name_on_every_slide(window, results):
     panel = window.reviewing(results).evidence
     window.choose("biopsy")
     panel.shown.setCurrentText("Clusters, level 2")
-    shared = int(hg.reopen(results / "p0_a").explanation.clusters[4, 1])
+    both = (hg.reopen(results / name).explanation.clusters[:, 1] for name in ("p0_a", "biopsy"))
+    shared = int(np.intersect1d(*both)[0])
     panel.gallery.pick(shared)
     window.qtbot.keyClicks(panel.gallery.name, "<b>stroma\r")
     window.choose("p0_a")

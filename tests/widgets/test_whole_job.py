@@ -73,7 +73,7 @@ def test_train_asks_where_patients_come_from(window, tmp_path):
     assert "Patients from" in window.train.jobs.message.text()
     window.train.cohort.patients.value = "File name, up to the first _"
     window.click(window.train.train_button)
-    assert json.loads((tmp_path / "c-model/model.json").read_text())["scores"]["slides"] == 2
+    assert json.loads((tmp_path / "c-model/model.json").read_text())["scores"]["patients"] == 4
 
 
 def test_train_names_what_is_wrong_and_can_go_on(window, tmp_path):

@@ -1,6 +1,5 @@
 """The list of slides to review."""
 
-import textwrap
 from functools import lru_cache
 from html import escape
 from pathlib import Path
@@ -15,7 +14,7 @@ from napari_histograph._napari.patch_strip import true_icon
 from napari_histograph.storage.results import THUMBNAIL
 from napari_histograph.workflows.review import Item
 
-_ICON, _LINE_LETTERS = QSize(56, 40), 38
+_ICON = QSize(56, 40)
 _MARKS = {"accepted": "✓", "overridden": "✎", "deferred": "…", "noted": "•"}
 
 
@@ -35,9 +34,8 @@ def _lines(item: Item) -> list[str]:
     """The flags have lines of their own: at the end of a long one they would be cut off."""
     said = item.decision
     verdict = f"{_MARKS[said.status]} {said.label or said.status}: " if said else ""
-    flags = f"⚠ {'; '.join(item.call.flags)}" * bool(item.call.flags)
     call = f"Model: {findings.headline(item.call)}"
-    return [verdict + item.folder.name, call, *textwrap.wrap(flags, _LINE_LETTERS)]
+    return [verdict + item.folder.name, call, *(f"⚠ {flag}" for flag in item.call.flags)]
 
 
 class _Rows(QAbstractListModel):

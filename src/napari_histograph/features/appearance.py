@@ -18,35 +18,46 @@ from napari_histograph.imaging.squares import read_squares
 from napari_histograph.nn.scaling import signed_root
 from napari_histograph.result import Result
 
-_SIDE, _SCALES = 112, 4
+# Filters alone best tell another tissue or stain, and with texture another magnification.
+FILTERS, TEXTURE, FEATURES = "filters", "texture", "features"
+Looks = dict[str, Tensor]
+_SIDE, _SCALES, _PROBES = 112, 4, 5
 _LEAST_SQUARES, _MOST_SQUARES = 12, 48
-_FILTERS, _EDGE_FILTERS = 32, 24
+_FILTER_COUNT, _EDGE_FILTERS = 32, 24
 _MOST_FEATURES = 512
 
 
-def appearance(slide: Slide, result: Result) -> Tensor:
-    """(squares, D) for squares spread evenly over the patches.
+def appearance(slide: Slide, result: Result) -> Looks:
+    """Of each kind, (squares, D) for squares spread evenly over the tissue.
 
     Saved models rest on these numbers, so a change to them needs a new format of model.
     """
     grid = result.grid
     count = min(_LEAST_SQUARES + len(grid) // 100, _MOST_SQUARES)
-    far = max(grid.patch_size - _SIDE, 0)
-    corners = np.array([[0, 0], [far, 0], [0, far], [far, far]])
-    origins = (grid.origins[_spread_over(len(grid), count)] + corners[:, None]).reshape(-1, 2)
+    corners = max(grid.patch_size - _SIDE, 0) * np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
+    origins = (grid.origins[_spread_over(len(grid), 8 * count)] + corners[:, None]).reshape(-1, 2)
     origins = origins[np.unique(position_keys(origins), return_index=True)[1]]
+    # How much glass lies around the tissue says nothing of it, so the fullest squares are taken.
+    probes = np.stack(np.meshgrid(*[np.linspace(0, _SIDE - 1, _PROBES)] * 2), axis=-1).reshape(
+        -1, 2
+    )
+    inside = result.tissue_raster.under((origins[:, None] + probes).reshape(-1, 2) * grid.scale)
+    fullness = inside.reshape(len(origins), -1).sum(axis=1)
+    origins = origins[fullness >= np.median(fullness)]
     origins = origins[_spread_over(len(origins), count)]
     squares = np.empty((len(origins), _SIDE, _SIDE, 3), np.uint8)
     read_squares(slide, origins, _SIDE, grid.scale, result.tissue.background, squares)
     texture = torch.from_numpy(texture_features(squares))
-    return torch.cat([_filtered(torch.from_numpy(squares)), texture], dim=1)
+    filtered = _filtered(torch.from_numpy(squares))
+    return {FILTERS: filtered, TEXTURE: torch.cat([filtered, texture], dim=1)}
 
 
-def feature_appearance(result: Result) -> Tensor:
+def feature_appearance(result: Result) -> Looks:
     """What stands in for it where a slide, or a model's training set, came as feature files."""
     assert result.features is not None
     values = result.features.values[_spread_over(len(result.grid), _MOST_SQUARES)]
-    return signed_root(torch.from_numpy(values[:, :: -(-values.shape[1] // _MOST_FEATURES)]))
+    step = -(-values.shape[1] // _MOST_FEATURES)
+    return {FEATURES: signed_root(torch.from_numpy(values[:, ::step]))}
 
 
 def _spread_over(length: int, count: int) -> list[int]:
@@ -59,7 +70,7 @@ def _spread_over(length: int, count: int) -> list[int]:
 @cache
 def _filters() -> Tensor:
     # Unlike numpy's newer generators, this one promises the same numbers in every release.
-    values = np.random.RandomState(0).standard_normal((_FILTERS, 3, 3, 3))
+    values = np.random.RandomState(0).standard_normal((_FILTER_COUNT, 3, 3, 3))
     values[:_EDGE_FILTERS] -= values[:_EDGE_FILTERS].mean(axis=(2, 3), keepdims=True)
     return torch.from_numpy(values).float()
 

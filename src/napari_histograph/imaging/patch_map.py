@@ -31,7 +31,7 @@ class Raster:
     def borders(self, axis: int) -> NDArray[np.float64]:
         """Where the cells begin and end: along x for axis 0, and along y for axis 1."""
         return np.append(
-            np.arange(self.values.shape[1 - axis]) * self.cell[axis], self.extent[axis]
+            np.arange(self.values.shape[1 - axis], dtype=float) * self.cell[axis], self.extent[axis]
         )
 
     def _cells(self, xs: NDArray[np.float64], ys: NDArray[np.float64]) -> list[NDArray[np.intp]]:

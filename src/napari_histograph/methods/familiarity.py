@@ -1,6 +1,6 @@
 """Whether a slide looks like those that a model learnt from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Self
@@ -10,9 +10,8 @@ import torch
 from torch import Tensor
 
 from napari_histograph.nn.scaling import spread
+from napari_histograph.training.lesson import Split
 
-# What a slide can be judged by, the better first.
-PIXELS, FEATURES = "pixels", "features"
 _SHRINKAGE = 0.3
 _FOLDS, _LEAST_PATIENTS = 5, 3
 # How many robust standard deviations past the usual distance a slide may lie.
@@ -58,5 +57,16 @@ class Familiarity:
     def distance(self, slide: Tensor) -> float:
         return float((self.whitening @ (slide.mean(dim=0) - self.mean)).norm())
 
-    def is_strange(self, slide: Tensor) -> bool:
-        return self.distance(slide) > float(self.limit)
+
+def is_strange(known: Mapping[str, Familiarity], looks: Mapping[str, Tensor]) -> bool:
+    """By any of the kinds of look that are given."""
+    return any(known[kind].distance(look) > known[kind].limit for kind, look in looks.items())
+
+
+def familiar_with(looks: Sequence[Mapping[str, Tensor]], split: Split) -> dict[str, Familiarity]:
+    """For each kind of look, from the slides that a split may learn from."""
+    groups = [split.groups[index] for index in split.slides]
+    return {
+        kind: Familiarity.of([looks[index][kind] for index in split.slides], groups)
+        for kind in looks[0]
+    }

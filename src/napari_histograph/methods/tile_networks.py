@@ -44,6 +44,9 @@ class TileNetwork(nn.Module):
             if recipe.method == "hcgcn"
             else _torchvision().get_model(TORCHVISION[recipe.method], num_classes=classes)
         )
+        for part in self.model.modules():
+            if isinstance(part, nn.BatchNorm2d):
+                part.momentum = 0.1  # MobileNetV3's own takes thousands of steps to settle.
 
     def forward(self, tiles: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         images = (tiles - self.mean) / self.deviation

@@ -1,18 +1,15 @@
 """One recipe on one cohort: its slides are read once, and may then be learnt from many times."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from torch import Tensor
 
 from napari_histograph import __version__
 from napari_histograph.cohort.split import deal_folds, hold_out
-from napari_histograph.features.appearance import appearance, feature_appearance
+from napari_histograph.features.appearance import Looks, appearance, feature_appearance
 from napari_histograph.files.identity import digest
 from napari_histograph.imaging.slide import Slide
-from napari_histograph.methods.familiarity import FEATURES, PIXELS, Familiarity
 from napari_histograph.progress import Progress
 from napari_histograph.result import Result
 from napari_histograph.storage.cache import CHECKPOINTS, cache_folder
@@ -43,20 +40,22 @@ class Course:
         self.trainer: Trainer = (TileTrainer if found.settings.votes else GraphTrainer)(
             found, scratch
         )
-        self.appearances: dict[str, list[Tensor]] = defaultdict(list)
+        # What each slide is judged by, and what a model keeps besides, to judge feature files by.
+        self.looks: list[Looks] = []
+        self.spare_looks: list[Looks] = []
 
     def gather(self, progress: Progress, earlier: "Course | None" = None) -> None:
         """Read the slides, unless an `earlier` course on the same ones has. Any that fail leave."""
         if earlier and self.trainer.share(earlier.trainer):
-            self.appearances, self.scratch = earlier.appearances, earlier.scratch
+            self.looks, self.scratch = earlier.looks, earlier.scratch
             return
 
         def add(slide: Slide, result: Result, part: Progress) -> None:
-            looks = {} if self.found.making else {PIXELS: appearance(slide, result)}
-            if (described := self.trainer.add(slide, result, part)).features:
-                looks[FEATURES] = feature_appearance(described)
-            for kind, look in looks.items():  # Only now that the slide cannot fail.
-                self.appearances[kind].append(look)
+            pixels = {} if self.found.making else appearance(slide, result)
+            described = self.trainer.add(slide, result, part)
+            features = feature_appearance(described) if described.features else {}
+            self.looks.append(pixels or features)
+            self.spare_looks.append(features if pixels else {})
 
         self.found = require_trainable(self.found.visit(add, self.trainer.stage, progress))
 
@@ -84,10 +83,6 @@ class Course:
         return Learnt(
             lesson, fit(lesson, split, self.trainer.recipe, progress, checkpoint), checkpoint
         )
-
-    def familiarity(self, split: Split, kind: str) -> Familiarity:
-        looks, groups = self.appearances[kind], split.groups
-        return Familiarity.of([looks[n] for n in split.slides], [groups[n] for n in split.slides])
 
     @property
     def seen(self) -> set[str]:

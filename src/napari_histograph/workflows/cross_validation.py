@@ -18,6 +18,7 @@ from napari_histograph.errors import Cancelled, CohortError
 from napari_histograph.files.atomic import scratch, whole_file
 from napari_histograph.files.discovery import unique_names
 from napari_histograph.files.identity import digest
+from napari_histograph.methods.familiarity import familiar_with, is_strange
 from napari_histograph.metrics.evaluation import Cost, Run, Trial
 from napari_histograph.metrics.scores import Indices
 from napari_histograph.progress import Progress
@@ -146,12 +147,11 @@ def _outcome(course: Course, split: Split, test: Indices, progress: Progress) ->
     if learnt.fit.stopped:
         raise Cancelled
     verdicts = course.trainer.test(test.tolist(), progress.silent())
-    kind, looks = next(iter(course.appearances.items()))
-    familiarity = course.familiarity(split, kind)
+    known = familiar_with(course.looks, split)
     outcome: Outcome = {
         "probabilities": verdicts.log_probabilities.exp().numpy(),
         "calls": verdicts.calls.numpy(),
-        "unfamiliar": np.array([familiarity.is_strange(looks[n]) for n in test]),
+        "unfamiliar": np.array([is_strange(known, course.looks[n]) for n in test]),
         "cost": np.array(astuple(course.trainer.cost())),
     }
     with whole_file(path) as temporary:

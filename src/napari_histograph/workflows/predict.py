@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_histograph.errors import SlideError
-from napari_histograph.features.appearance import appearance, feature_appearance
+from napari_histograph.features.appearance import FILTERS, appearance, feature_appearance
 from napari_histograph.files.atomic import require_writable
 from napari_histograph.files.discovery import find_slides, is_feature_file, unique_names
 from napari_histograph.files.identity import digest
@@ -15,7 +15,7 @@ from napari_histograph.fusion import RULES
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide
 from napari_histograph.imaging.tissue import Tissue
-from napari_histograph.methods.familiarity import FEATURES, PIXELS
+from napari_histograph.methods.familiarity import is_strange
 from napari_histograph.progress import Progress
 from napari_histograph.result import CLOSE_CALL, RULES_DISAGREE, UNFAMILIAR, Call, Region, Result
 from napari_histograph.settings import Runtime, resolve
@@ -73,16 +73,13 @@ class _Classifier:
         earlier: Result | None = None,
         region: Region | None = None,
     ) -> Result:
-        known, pixels = self._caller.familiarity, None
-        if PIXELS in known and not is_feature_file(slide.path):
-            # Of the whole slide: any small part of one is unlike the mean of whole training slides.
-            pixels = known[PIXELS].is_strange(appearance(slide, result))
-        result = within(result, region)
+        known = self._caller.familiarity
+        pixels = FILTERS in known and not is_feature_file(slide.path)
+        # Of the whole slide: any small part of one is unlike the mean of whole training slides.
+        looks, result = appearance(slide, result) if pixels else {}, within(result, region)
 
         def named(called: Called, unfinished: bool = False) -> Result:
-            strange = pixels
-            if strange is None:
-                strange = known[FEATURES].is_strange(feature_appearance(called[0]))
+            strange = is_strange(known, looks or feature_appearance(called[0]))
             return self._named(*called, strange, unfinished)
 
         def show(called: Called) -> None:

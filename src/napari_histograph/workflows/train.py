@@ -9,6 +9,7 @@ from typing import Any
 from napari_histograph import __version__
 from napari_histograph.errors import SlideError, StorageError
 from napari_histograph.files.atomic import scratch
+from napari_histograph.methods.familiarity import familiar_with
 from napari_histograph.metrics.scores import Scores, score
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
@@ -63,7 +64,7 @@ def train(
         learnt = course.learn(split, progress)
         outcome = learnt.fit
         scores = _scores(found, split, outcome)
-        familiarity = {kind: course.familiarity(split, kind) for kind in course.appearances}
+        familiarity = familiar_with(course.looks, split) | familiar_with(course.spare_looks, split)
         watchful = all(each.limit.isfinite() for each in familiarity.values())
         card = ModelCard(
             histograph_version=__version__,
