@@ -122,7 +122,7 @@ def test_painting_updates_the_call_from_the_cache_and_is_there_on_return(
     )
     window.choose("p0_a")
     window.choose("biopsy")
-    assert "tissue repainted" in review.worklist.currentIndex().data()
+    assert "\n⚠ tissue repainted" in review.worklist.currentIndex().data()
     window.press("a")
     assert hg.reopen(results / "biopsy").review.decision.label == "normal"
     assert hg.load_result(results / "biopsy").call.prediction == "tumour"
