@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from drawings import field, glass, write_cohort, write_photo, write_tiff
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +16,7 @@ import napari_histograph as hg
 from napari_histograph.cli.main import app
 from napari_histograph.cohort.split import deal_folds, linked_groups
 from napari_histograph.errors import Cancelled, CohortError, OccupiedError, SettingsError
+from napari_histograph.methods.familiarity import Familiarity, is_strange
 from napari_histograph.result import UNFAMILIAR
 from napari_histograph.workflows import course
 from napari_histograph.workflows.variants import variants
@@ -248,6 +250,18 @@ def test_saved_models_are_tested_only_on_patients_that_are_new(
     (folder / "Normal").rename(folder / "benign")
     with pytest.raises(CohortError, match="has the class benign, but the model knows only"):
         hg.evaluate(folder, tmp_path / "again", model=model)
+
+
+def test_a_rare_class_is_not_taken_for_unfamiliar():
+    random, labels = torch.Generator().manual_seed(0), np.arange(200) % 20 == 0
+    slides = list(
+        torch.randn(200, 12, 30, generator=random) + 2 * torch.tensor(labels)[:, None, None]
+    )
+    known = {"look": Familiarity.of(slides[:100], labels[:100], range(100))}
+    flagged = np.array([is_strange(known, {"look": slide}) for slide in slides[100:]])
+    assert flagged[labels[100:]].sum() <= 1
+    assert flagged.mean() < 0.1
+    assert is_strange(known, {"look": slides[1] - 2})
 
 
 @pytest.mark.parametrize("kind", ["model", "voting_model"])

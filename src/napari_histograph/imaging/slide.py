@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from napari_histograph.errors import SlideError
 from napari_histograph.files.discovery import members
-from napari_histograph.files.identity import identify
+from napari_histograph.files.identity import digest, identify
 from napari_histograph.settings import MAX_MPP, MIN_MPP
 from napari_histograph.threads import ahead, cores
 
@@ -50,6 +50,11 @@ class SlideInfo(BaseModel, frozen=True):
     corner: tuple[int, int] = (0, 0)
     revision: str = Field("", exclude=True)
     scanner: str = Field("", exclude=True)
+
+    @property
+    def mark(self) -> str:
+        """By which a model knows a training slide again. It says nothing without the slide."""
+        return digest(self.fingerprint)[:16]
 
     def summary(self) -> str:
         size = f"{self.mpp:.4g} µm per pixel" if self.mpp else "pixel size unknown"

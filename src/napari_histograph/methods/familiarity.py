@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_histograph.metrics.scores import Indices
 from napari_histograph.nn.scaling import spread
 from napari_histograph.training.lesson import Split
 
@@ -20,42 +21,45 @@ _TOLERANCE = 2.5 * 1.4826
 
 @dataclass(frozen=True)
 class Familiarity:
-    """A Gaussian of the training squares' appearance, and how far from it a slide's mean may lie.
+    """A Gaussian of each class's squares, and how far from the nearest a slide's mean may lie.
 
     Attributes:
+        means: (classes, D). With one for all, a rare class would always be flagged.
         whitening: (D, D), under which the distance is Euclidean.
         limit: infinite if there were too few patients to tell what is usual.
     """
 
-    mean: Tensor
+    means: Tensor
     whitening: Tensor
     limit: Tensor
 
     @classmethod
-    def of(cls, slides: Sequence[Tensor], groups: Sequence[int]) -> Self:
+    def of(cls, slides: Sequence[Tensor], labels: Indices, groups: Sequence[int]) -> Self:
         """The limit comes from patients who are held out in turn, as new ones will be."""
-        whole, patients = cls._fitted(slides), np.unique(groups, return_inverse=True)[1]
+        whole, patients = cls._fitted(slides, labels), np.unique(groups, return_inverse=True)[1]
         if patients.max() + 1 < _LEAST_PATIENTS:
             return whole
         distances, folds = [], patients % _FOLDS
         for fold in np.unique(folds):
-            rest = cls._fitted(list(compress(slides, folds != fold)))
+            rest = cls._fitted(list(compress(slides, folds != fold)), labels[folds != fold])
             distances += [rest.distance(slide) for slide in compress(slides, folds == fold)]
         usual = np.median(distances)
         limit = usual + _TOLERANCE * np.median(np.abs(np.array(distances) - usual))
         return replace(whole, limit=torch.tensor(limit))
 
     @classmethod
-    def _fitted(cls, slides: Sequence[Tensor]) -> Self:
+    def _fitted(cls, slides: Sequence[Tensor], labels: Indices) -> Self:
         rows = torch.cat(list(slides))
         mean, deviation = rows.mean(dim=0), spread(rows)
         scaled, identity = (rows - mean) / deviation, torch.eye(len(mean))
         factor = torch.linalg.cholesky(scaled.T @ scaled / len(rows) + _SHRINKAGE * identity)
         whitening = torch.linalg.solve_triangular(factor, identity, upper=False) / deviation
-        return cls(mean, whitening.contiguous(), torch.tensor(torch.inf))
+        centres = torch.stack([slide.mean(dim=0) for slide in slides])
+        means = torch.stack([centres[labels == label].mean(dim=0) for label in np.unique(labels)])
+        return cls(means, whitening.contiguous(), torch.tensor(torch.inf))
 
     def distance(self, slide: Tensor) -> float:
-        return float((self.whitening @ (slide.mean(dim=0) - self.mean)).norm())
+        return float(((slide.mean(dim=0) - self.means) @ self.whitening.T).norm(dim=1).min())
 
 
 def is_strange(known: Mapping[str, Familiarity], looks: Mapping[str, Tensor]) -> bool:
@@ -66,7 +70,8 @@ def is_strange(known: Mapping[str, Familiarity], looks: Mapping[str, Tensor]) ->
 def familiar_with(looks: Sequence[Mapping[str, Tensor]], split: Split) -> dict[str, Familiarity]:
     """For each kind of look, from the slides that a split may learn from."""
     groups = [split.groups[index] for index in split.slides]
+    labels = np.array(split.labels)[split.slides]
     return {
-        kind: Familiarity.of([looks[index][kind] for index in split.slides], groups)
+        kind: Familiarity.of([looks[index][kind] for index in split.slides], labels, groups)
         for kind in looks[0]
     }

@@ -1,5 +1,6 @@
 """The torch modules that classify a patch graph."""
 
+import logging
 import sys
 from pathlib import Path
 
@@ -9,3 +10,5 @@ from pathlib import Path
 _LIBRARIES = Path("/proc/self/maps")
 if _LIBRARIES.exists() and b"/libLLVM" in _LIBRARIES.read_bytes():
     sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
+# It would complain of that, or of any torch that has no Triton.
+logging.getLogger("torch.utils.flop_counter").setLevel(logging.ERROR)

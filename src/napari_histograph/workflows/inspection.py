@@ -118,8 +118,7 @@ class Inspection:
 
     @cached_property
     def marks(self) -> list[str]:
-        """By which a model knows each case again. They say nothing without the slide."""
-        return [digest(self.headers[case.slide].fingerprint)[:16] for case in self.cohort.cases]
+        return [self.headers[case.slide].mark for case in self.cohort.cases]
 
     def obstacles(self) -> Iterator[str]:
         """What makes training impossible."""

@@ -77,10 +77,11 @@ class _Classifier:
         pixels = FILTERS in known and not is_feature_file(slide.path)
         # Of the whole slide: any small part of one is unlike the mean of whole training slides.
         looks, result = appearance(slide, result) if pixels else {}, within(result, region)
+        new = result.slide.mark not in self.card.seen
 
         def named(called: Called, unfinished: bool = False) -> Result:
             strange = is_strange(known, looks or feature_appearance(called[0]))
-            return self._named(*called, strange, unfinished)
+            return self._named(*called, strange and new, unfinished)
 
         def show(called: Called) -> None:
             assert preview is not None
