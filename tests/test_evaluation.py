@@ -244,6 +244,7 @@ def test_saved_models_are_tested_only_on_patients_that_are_new(
     expected = hg.classify(voting_model, done.subjects[0].slide).call.probabilities
     assert done.methods["b"].trial.pooled.calls.probabilities[0] == pytest.approx(expected)
     assert done.methods["a"].scores["accuracy"].value == 1
+    assert any(line.endswith("could still be 45%.") for line in done.caveats)  # 0.55 ** 5 = 0.05
     assert len(hg.worklist(tmp_path / "out/results-a").items) == 5
     with pytest.raises(CohortError, match="learnt from all of these patients"):
         hg.evaluate(cohort, tmp_path / "again", model=model)

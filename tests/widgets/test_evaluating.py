@@ -27,7 +27,7 @@ def test_one_button_evaluates_and_a_cell_opens_its_slides(
     window.click(train.evaluate_button)
     view, options = train.evaluation, {"epochs": 1, "validation_share": 0.5}
     expected = hg.evaluate(folder, tmp_path / "api", method="diffpool,attention", **options)
-    assert view.text.text().splitlines() == expected.findings()
+    assert view.text.text().split("\n\n") == expected.findings()
     click_cell(window, 0, 1)
     assert view.slides.count() == int(view.matrix.item(0, 1).text()) == 1
     assert window.viewer.layers[0].name == "mislabelled.tif"

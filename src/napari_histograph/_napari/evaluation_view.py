@@ -54,7 +54,7 @@ class EvaluationView(QWidget):
 
     def show_evaluation(self, evaluation: "Evaluation") -> None:
         self._evaluation = evaluation
-        self.text.setText("\n".join(evaluation.findings()))
+        self.text.setText("\n\n".join(evaluation.findings()))
         self.caveats.setText("\n".join([*evaluation.caveats, f"Saved in {evaluation.folder}"]))
         self.method.clear()
         self.method.addItems(list(evaluation.methods))

@@ -117,6 +117,12 @@ def _caveats(found: Inspection, trials: dict[str, Trial]) -> Iterator[str]:
         yield f"Not scored, for want of a patient to test on: {', '.join(unscored)}."
     if few := [f"{name} ({count})" for name, count in counts.items() if 0 < count < _FEW_PATIENTS]:
         yield f"Few patients were tested, so even the intervals are rough: {', '.join(few)}."
+    if any((t.pooled.calls.calls == t.pooled.calls.labels).all() for t in trials.values()):
+        patients = len({group for _, group in groups})
+        yield (
+            "Where every call was right, the intervals have no width. With this many patients, the "
+            f"share that would be called wrongly could still be {1 - 0.05 ** (1 / patients):.0%}."
+        )
     if tested.unfamiliar.any():
         yield f"{tested.unfamiliar.mean():.0%} of calls were flagged as {UNFAMILIAR}."
     for label, what, _ in found.confounds():
