@@ -91,7 +91,7 @@ def test_one_patient_or_one_class_gives_no_interval_and_no_auc():
 def temperature(logits, labels):
     slides = range(len(labels))
     split = Split("ab", labels.tolist(), slides, slides, [slides])
-    return calibrate(lambda t: (logits / t).log_softmax(dim=1), split).temperature
+    return calibrate(lambda t: (logits / t).log_softmax(dim=1), split, len(labels)).temperature
 
 
 def test_calibration_undoes_a_known_overconfidence():
@@ -101,7 +101,7 @@ def test_calibration_undoes_a_known_overconfidence():
     assert temperature(4 * logits, labels) == pytest.approx(4, rel=0.05)
 
 
-def test_eight_patients_all_called_right_earn_nine_chances_in_ten():
+def test_eight_slides_all_called_right_earn_nine_chances_in_ten():
     labels = torch.arange(8) % 2
     logits = 30 * torch.eye(2)[labels]
     assert (logits / temperature(logits, labels)).softmax(dim=1)[0, 0] == pytest.approx(

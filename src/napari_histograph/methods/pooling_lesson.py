@@ -92,7 +92,12 @@ class PoolingLesson:
                 held = sample(network, fold)
                 logits.append(torch.stack([each.logits(held) for each in found]))
         if logits:
-            fits = [calibrate(partial(torch.div, each), split) for each in torch.cat(logits, dim=1)]
+            # With few patients, being surer of their many slides is no reason to prefer a model.
+            patients = len({split.groups[index] for index in split.validation})
+            fits = [
+                calibrate(partial(torch.div, each), split, patients)
+                for each in torch.cat(logits, dim=1)
+            ]
             kind = int(np.argmin([fit.loss for fit in fits]))
         for network, found in zip(self.network, candidates, strict=True):
             assert isinstance(network, WeightedDiffPool)

@@ -20,14 +20,16 @@ class Calibration:
     loss: float
 
 
-def calibrate(log_probabilities: Callable[[float], Tensor], split: Split) -> Calibration:
+def calibrate(
+    log_probabilities: Callable[[float], Tensor], split: Split, witnesses: int
+) -> Calibration:
     """The temperature at which the validation slides' (slides, classes) have the least loss.
 
-    A few patients who are all called right would ask for certainty. So, as in Platt's method, each
-    label is doubted a little: by one part in two more than the number of patients.
+    A few slides that are all called right would ask for certainty. So, as in Platt's method, each
+    label is doubted a little: by one part in two more than the number of `witnesses`.
     """
     labels = torch.tensor([split.labels[index] for index in split.validation])
-    doubt = 2 / (len({split.groups[index] for index in split.validation}) + 2)
+    doubt = 2 / (witnesses + 2)
 
     def loss(log_temperature: float) -> float:
         found = log_probabilities(math.exp(log_temperature))

@@ -95,7 +95,7 @@ def fit(
     if (kept := best.logits) is None:
         return Fit(history, best.epoch, None, 1.0, stopped)
     temperature = calibrate(
-        lambda t: lesson.conclude(kept / t).log_probabilities, split
+        lambda t: lesson.conclude(kept / t).log_probabilities, split, len(validation_labels)
     ).temperature
     lesson.temper(temperature)
     return Fit(history, best.epoch, lesson.conclude(kept / temperature), temperature, stopped)
