@@ -265,6 +265,17 @@ def test_a_rare_class_is_not_taken_for_unfamiliar():
     assert is_strange(known, {"look": slides[1] - 2})
 
 
+def test_a_model_with_no_pixel_size_is_tested_on_slides_only_once_it_is_given(cohort, tmp_path):
+    for number in range(4):
+        pixels = field(tumour=number % 2, seed=400 + number)
+        write_photo(tmp_path / f"photos/{('normal', 'tumour')[number % 2]}/{number}.png", pixels)
+    model = hg.train(tmp_path / "photos", tmp_path / "m", epochs=1).folder
+    with pytest.raises(CohortError, match="--model-mpp"):
+        hg.evaluate(cohort, tmp_path / "out", model=model)
+    arguments = f"evaluate {cohort} --out {tmp_path / 'out'} --model {model} --model-mpp 0.5 --json"
+    assert json.loads(CliRunner().invoke(app, arguments).stdout)["methods"]["m"]["auc"] > 0.9
+
+
 @pytest.mark.parametrize("kind", ["model", "voting_model"])
 def test_another_stain_or_magnification_is_flagged_and_goes_first(kind, request, tmp_path):
     for number in range(8):

@@ -5,10 +5,17 @@ from typing import Any, get_args
 
 from magicgui.widgets import ComboBox, FileEdit
 
-from napari_histograph._napari.forms import Suggestion, folder_field, form, path_of
+from napari_histograph._napari.forms import (
+    Suggestion,
+    folder_field,
+    form,
+    path_of,
+    setting_field,
+    typed,
+)
 from napari_histograph._napari.parts import Folding
 from napari_histograph.errors import SettingsError
-from napari_histograph.settings import GraphMethod, Runtime, Settings, TileMethod, resolve
+from napari_histograph.settings import GraphMethod, Settings, TileMethod, resolve
 
 SAVED_MODEL = "All slides, with a saved model"
 PROTOCOLS: dict[str, dict[str, Any]] = {
@@ -32,16 +39,18 @@ class EvaluationForm(Folding):
         self.rivals = ComboBox(label="Compare with", choices=[ATTENTION, NOTHING, ALL, FROM_FILE])
         self.config = FileEdit(label="Config file", filter="*.toml", nullable=True)
         self.model = folder_field("Model", "One that was trained on other patients.")
-        self.out = folder_field("Save report in")
+        self.model_mpp, self.out = setting_field("model_mpp"), folder_field("Save report in")
         self.suggestion = Suggestion(self.out)
-        self._form = form(self.protocol, self.rivals, self.config, self.model, self.out)
+        self._form = form(
+            self.protocol, self.rivals, self.config, self.model, self.model_mpp, self.out
+        )
         super().__init__("Evaluation options", self._form.native)
         for field in (self.protocol, self.rivals):
             field.changed.connect(self._show_fields)
         self._show_fields()
 
     def _show_fields(self) -> None:
-        self.model.visible = saved = self.protocol.value == SAVED_MODEL
+        self.model.visible = self.model_mpp.visible = saved = self.protocol.value == SAVED_MODEL
         self.rivals.visible = not saved
         self.config.visible = not saved and self.rivals.value == FROM_FILE
 
@@ -49,8 +58,9 @@ class EvaluationForm(Folding):
         """For `evaluate`, besides the cohort's."""
         out = {"out": _chosen(self.out, "a folder for the report")}
         if self.protocol.value == SAVED_MODEL:
-            machine = {name: advanced.get(name) for name in Runtime.model_fields.keys() & advanced}
-            return out | machine | {"model": _chosen(self.model, "the model"), "start_from": None}
+            machine = {name: advanced.get(name) for name in ("device", "weights")}
+            model = {"model": _chosen(self.model, "the model"), "model_mpp": typed(self.model_mpp)}
+            return out | machine | model
         arguments = out | advanced | PROTOCOLS[self.protocol.value]
         if self.rivals.value == FROM_FILE:
             return arguments | classifier | {"config": _chosen(self.config, "the config file")}

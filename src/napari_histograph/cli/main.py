@@ -186,6 +186,7 @@ def evaluate(
         list[Path] | None,
         typer.Option(help="Test this model, or compare several, instead of training."),
     ] = None,
+    model_mpp: o.ModelMpp = None,
     folds: o.Folds = None,
     repeats: o.Repeats = None,
     split: o.SplitName = None,
