@@ -14,9 +14,14 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A file's tests share cached features, and windows would take each other's keyboard."""
+
+    def group(item):
+        return "widgets" if item.path.parent.name == "widgets" else item.path.stem
+
     for item in items:
-        group = "widgets" if item.path.parent.name == "widgets" else item.path.stem
-        item.add_marker(pytest.mark.xdist_group(group))
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+    # The longest go first, or one process would finish them alone.
+    items.sort(key=lambda item: group(item) not in ("widgets", "test_real_data", "test_voting"))
 
 
 @pytest.fixture(scope="session", autouse=True)
