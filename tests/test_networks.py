@@ -8,7 +8,7 @@ from napari_histograph.methods.pooling import make_network
 from napari_histograph.nn.adjacency import Dense, Sparse
 from napari_histograph.nn.comparisons import GraphConvolution
 from napari_histograph.nn.diffpool import PaperUnit, Sage, WeightedDiffPool, entropy_loss, link_loss
-from napari_histograph.nn.discriminant import Sample, discriminants
+from napari_histograph.nn.discriminant import Slides, discriminants
 from napari_histograph.nn.evidence import patch_evidence
 from napari_histograph.settings import NetworkSettings
 
@@ -96,9 +96,10 @@ def test_the_discriminant_finds_two_patches_in_a_hundred_and_diffpool_starts_as_
     torch.manual_seed(0)
     features, labels = torch.randn(120, 100, 12), torch.arange(120) % 2
     features[1::2, :2, :4] += 3
-    present = torch.ones(60, 100, dtype=torch.bool)
-    diffuse, focal = discriminants(Sample(features[:60], present), labels[:60], torch.ones(60), 0)
-    unseen = Sample(features[60:], present)
+    seen, unseen = (
+        Slides(half.unbind, torch.zeros(12), torch.ones(12)) for half in features.chunk(2)
+    )
+    diffuse, focal = discriminants(seen, labels[:60], torch.ones(60), [0])
     right = [
         (d.logits(unseen).argmax(dim=1) == labels[60:]).float().mean() for d in (diffuse, focal)
     ]

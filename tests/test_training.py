@@ -52,6 +52,12 @@ def test_the_saved_model_is_the_epoch_of_lowest_validation_loss(cohort, tmp_path
     assert log_loss(labels, chances, sample_weight=weights) == pytest.approx(min(losses), rel=1e-3)
 
 
+def test_training_ends_once_every_slide_is_called_right(cohort, tmp_path):
+    losses = [e.validation_loss for e in hg.train(cohort, tmp_path, epochs=200).card.history]
+    assert len(losses) < 30
+    assert losses[-1] < losses[-11] < 0.01
+
+
 def test_class_weights_work_with_one_slide_a_step():
     class Blind:
         """Can learn only the prior: 0.9 with no weights, and 0.5 with them."""
@@ -127,7 +133,9 @@ def test_an_ensemble_is_validated_on_every_patient_and_calls_by_its_mean(cohort,
     assert (card.facts.networks, card.scores.slides, card.training_slides) == (5, 20, 20)
     ensemble = Ensemble(card.settings, 512, 2, 5)
     load_weights(ensemble, model, card)
-    each = torch.stack([run(network, Bag.of(result)).logits.detach() for network in ensemble])
+    each = torch.stack(
+        [run(network, Bag.of(result, card.settings)).logits.detach() for network in ensemble]
+    )
     assert each[:, 1].unique().numel() == 5
     assert result.call.probabilities == pytest.approx(each.mean(dim=0).softmax(dim=0), abs=1e-6)
     assert softmax(result.explanation.evidence.mean(axis=0)) == pytest.approx(
@@ -140,7 +148,7 @@ def test_a_patient_with_many_slides_counts_no_more_than_one_with_few(tmp_path):
     for _ in range(6):
         store.append(Bag(torch.rand(2, 4), Sparse.from_pairs(torch.tensor([[0, 1]]), 2)))
     split = Split("ab", [0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 2, 3], range(6))
-    lesson = PoolingLesson(store, split, Settings(), None, hg.Progress())
+    lesson = PoolingLesson(store, split, Settings(), [], hg.Progress())
     weights = torch.cat([batch.weights for batch in lesson.batches(1, None, None)])
     assert sorted(weights.tolist()) == pytest.approx([2 / 3] * 3 + [1, 1, 2])
 

@@ -10,7 +10,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from napari_histograph.nn.adjacency import Sparse
+from napari_histograph.nn.scaling import signed_root
 from napari_histograph.result import Result
+from napari_histograph.settings import NetworkSettings
 
 _MEMORY_BYTES = 2 * 2**30
 
@@ -21,11 +23,12 @@ class Bag:
     adjacency: Sparse
 
     @classmethod
-    def of(cls, result: Result) -> "Bag":
+    def of(cls, result: Result, settings: NetworkSettings) -> "Bag":
         assert result.features is not None
         assert result.graph is not None
         adjacency = Sparse.from_pairs(torch.from_numpy(result.graph.edges()), len(result.grid))
-        return cls(torch.from_numpy(result.features.values), adjacency)
+        features = torch.from_numpy(result.features.values)
+        return cls(signed_root(features) if settings.root_features else features, adjacency)
 
     @classmethod
     def batch(cls, bags: Sequence["Bag"]) -> "Bag":
@@ -34,8 +37,17 @@ class Bag:
         return cls(features, Sparse.batch([bag.adjacency for bag in bags]))
 
     def to(self, device: torch.device) -> "Bag":
-        adjacency = Sparse(self.adjacency.columns.to(device), self.adjacency.starts.to(device))
-        return Bag(self.features.to(device), adjacency)
+        return Bag(self.features.to(device), self.adjacency.to(device))
+
+    def drawn(self, chances: Tensor, count: int, random: torch.Generator) -> "Bag":
+        """A few patches that stand for the slide, drawn by their (N,) chances.
+
+        Each stands for the more patches the less likely it was, so a pooling of them estimates that
+        of the slide. Their neighbours come too, for the GNN, but stand for none.
+        """
+        picks, times = chances.multinomial(count, True, generator=random).unique(return_counts=True)
+        kept, adjacency = self.adjacency.around(picks, times / (count * chances[picks]))
+        return Bag(self.features[kept], adjacency)
 
 
 class BagStore:
@@ -58,13 +70,17 @@ class BagStore:
         self._bags.append(path)
 
     def __getitem__(self, index: int) -> Bag:
+        return self.in_place(index).to(self.device)
+
+    def in_place(self, index: int) -> Bag:
+        """On whichever device it waits. Of one in a file, only the rows that get used are read."""
         bag = self._bags[index]
         if isinstance(bag, Bag):
             return bag
         saved = load_file(bag)
-        return Bag(saved.pop("features"), Sparse(**saved)).to(self.device)
+        return Bag(saved.pop("features"), Sparse(**saved))
 
     def sample(self, index: int, count: int) -> Tensor:
         """Up to `count` of a bag's features, on the CPU, in a random order that is fixed."""
         order = torch.randperm(self.sizes[index], generator=torch.Generator().manual_seed(0))
-        return self[index].features[order[:count]].cpu()
+        return self.in_place(index).features[order[:count]].cpu()

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from napari_histograph.nn.discriminant import Sample, find_salience
+from napari_histograph.nn.discriminant import Slides, find_salience
 
 # So few statistics need little of it.
 _SHRINKAGE = 0.01
@@ -35,7 +35,7 @@ def colour_and_contrast(tiles: Tensor) -> Tensor:
 def suspicion(slides: Sequence[Tensor], abnormal: Sequence[bool]) -> list[Tensor]:
     """A score for each tile, from each slide's (tiles, statistics)."""
     deviation, mean = torch.std_mean(torch.cat(list(slides)), dim=0)
-    scaled = [(tiles - mean) / (deviation + 1e-6) for tiles in slides]
+    every = Slides(lambda: slides, mean, deviation + 1e-6)
     labels, weights = torch.tensor(abnormal).long(), torch.ones(len(slides))
-    salience = find_salience(Sample.of(scaled), labels, weights, 0, _SHRINKAGE)
-    return [tiles @ salience for tiles in scaled]
+    salience = find_salience(every, labels, weights, 0, _SHRINKAGE)
+    return [tiles @ (salience / every.deviation) for tiles in slides]

@@ -18,20 +18,14 @@ from napari_histograph.settings import NetworkSettings
 
 
 def make_network(settings: NetworkSettings, features: int, classes: int) -> BagNetwork:
-    network: BagNetwork
     method = settings.method
     if method == "diffpool":
         family = PaperDiffPool if settings.network == "paper" else WeightedDiffPool
-        network = family(features, classes, settings)
-    elif method in ("attention", "rmdl"):
-        network = (RMDL if method == "rmdl" else AttentionPooling)(
-            features, classes, settings.width
-        )
-    else:
-        graph, peak = method.startswith("gcn"), method.endswith("max")
-        network = FixedPooling(features, classes, settings.width, graph, peak)
-    network.takes_roots = settings.root_features
-    return network
+        return family(features, classes, settings)
+    if method in ("attention", "rmdl"):
+        return (RMDL if method == "rmdl" else AttentionPooling)(features, classes, settings.width)
+    graph, peak = method.startswith("gcn"), method.endswith("max")
+    return FixedPooling(features, classes, settings.width, graph, peak)
 
 
 def network_device(device: torch.device) -> torch.device:

@@ -1,7 +1,7 @@
 """How the classifiers that pool patch features learn."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 from itertools import chain, zip_longest
 
@@ -10,18 +10,19 @@ import torch
 from torch import Tensor, nn
 
 from napari_histograph.methods.bags import Bag, BagStore
+from napari_histograph.methods.linear_start import start_linear
 from napari_histograph.methods.pooling import Ensemble, run
 from napari_histograph.nn.bag import BagNetwork, Output
 from napari_histograph.nn.diffpool import WeightedDiffPool, entropy_loss, link_loss
-from napari_histograph.nn.discriminant import Sample, discriminants
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Recipe
-from napari_histograph.training.calibration import calibrate
 from napari_histograph.training.lesson import Batch, Split, Verdicts
 
-_SAMPLED_PATCHES, _SAMPLED_VALUES = 20_000, 2**26
-# Small images share a step, whose cost would otherwise be all overhead. Whole slides do not.
+_SAMPLED_PATCHES = 20_000
+# Small bags share a step, whose cost would otherwise be all overhead.
 _PATCHES_A_STEP, _LEAST_STEPS = 4096, 8
+# From a large slide in one step; and about how many patches those are, with their neighbours.
+_DRAWS, _DRAWN_PATCHES = 64, 1024
 _SLIDES_FOR_SCALE = 16
 
 
@@ -35,31 +36,36 @@ class PoolingLesson:
     anneals, dtype = False, torch.float32
 
     def __init__(
-        self, bags: BagStore, split: Split, recipe: Recipe, normal: int | None, progress: Progress
+        self,
+        bags: BagStore,
+        split: Split,
+        recipe: Recipe,
+        normals: Sequence[int],
+        progress: Progress,
     ) -> None:
         self._bags, self._split, self._recipe = bags, split, recipe
         self.random = torch.Generator().manual_seed(split.seed)
         self.labels: Sequence[int] = [split.labels[index] for index in chain(*split.lessons)]
         self._labels = torch.tensor(split.labels, device=bags.device)
         self._weights = [self._patient_weights(slides) for slides in split.lessons]
-        self._most_slides = max(_PATCHES_A_STEP // max(bags.sizes), 1)
-        self._steps = [self._steps_for(len(slides)) for slides in split.lessons]
-        self.steps = sum(self._steps)
-        width = bags[0].features.shape[1]
+        width = bags.in_place(0).features.shape[1]
         self.network = Ensemble(recipe, width, len(split.classes), len(split.folds))
-        share = _SAMPLED_VALUES // (width * len(split.slides)) + 1
-        samples = {index: bags.sample(index, share) for index in split.slides}
         for network, slides in zip(self.network, split.lessons, strict=True):
             progress.check()
-            some = [samples[index][: _SAMPLED_PATCHES // len(slides) + 1] for index in slides]
+            some = [bags.sample(index, _SAMPLED_PATCHES // len(slides) + 1) for index in slides]
             network.initialise(torch.cat(some), self.random)
-        if recipe.linear_start and isinstance(self.network[0], WeightedDiffPool):
-            self._start_linear(samples, normal, progress)
+        self._chances: list[dict[int, Tensor]] = [{} for _ in split.folds]
+        weighted = [network for network in self.network if isinstance(network, WeightedDiffPool)]
+        if recipe.linear_start and weighted:
+            self._chances = start_linear(weighted, bags, split, self._weights, normals, progress)
         self.network.to(bags.device)
+        self._steps = list(map(self._steps_for, split.lessons, self._chances))
+        self.steps = sum(self._steps)
 
-    def _steps_for(self, slides: int) -> int:
-        length = min(self._recipe.slides_per_step, self._most_slides)
-        return min(max(-(-slides // length), _LEAST_STEPS), slides)
+    def _steps_for(self, slides: Sequence[int], drawn: Container[int]) -> int:
+        largest = max(_DRAWN_PATCHES if n in drawn else self._bags.sizes[n] for n in slides)
+        length = min(self._recipe.slides_per_step, max(_PATCHES_A_STEP // largest, 1))
+        return min(max(-(-len(slides) // length), _LEAST_STEPS), len(slides))
 
     def _patient_weights(self, slides: Sequence[int]) -> Tensor:
         """Within a class, each patient counts the same, and the mean slide counts one."""
@@ -72,37 +78,6 @@ class PoolingLesson:
             weights[list(slides)] = torch.tensor(found)
         return weights.to(self._bags.device)
 
-    def _start_linear(
-        self, samples: dict[int, Tensor], normal: int | None, progress: Progress
-    ) -> None:
-        """The validation slides say whether the finding is a focus. With none, it is one."""
-
-        def sample(network: BagNetwork, slides: Sequence[int]) -> Sample:
-            return Sample.of([network.standardise(samples[index]) for index in slides])
-
-        split, candidates, logits, kind = self._split, [], [], -1
-        for network, slides, fold, weights in zip(
-            self.network, split.lessons, split.folds, self._weights, strict=True
-        ):
-            progress.check()
-            labels = self._labels[slides].cpu()
-            found = discriminants(sample(network, slides), labels, weights[slides].cpu(), normal)
-            candidates.append(found)
-            if fold:
-                held = sample(network, fold)
-                logits.append(torch.stack([each.logits(held) for each in found]))
-        if logits:
-            # With few patients, being surer of their many slides is no reason to prefer a model.
-            patients = len({split.groups[index] for index in split.validation})
-            fits = [
-                calibrate(partial(torch.div, each), split, patients)
-                for each in torch.cat(logits, dim=1)
-            ]
-            kind = int(np.argmin([fit.loss for fit in fits]))
-        for network, found in zip(self.network, candidates, strict=True):
-            assert isinstance(network, WeightedDiffPool)
-            network.start_from(found[kind])
-
     def optimiser(self) -> torch.optim.Optimizer:
         rate, named = self._recipe.learning_rate, list(self.network.named_parameters())
         weights = [value for name, value in named if not name.endswith("prototypes")]
@@ -114,12 +89,17 @@ class PoolingLesson:
     def batches(self, epoch: int, average: nn.Module, progress: Progress) -> Iterator[Batch]:
         # Dropout takes no generator of its own.
         torch.manual_seed(int(torch.randint(2**31, (), generator=self.random)))
-        parts = self.network, self._split.lessons, self._steps, self._weights
+        parts = self.network, self._split.lessons, self._steps, self._weights, self._chances
         for turn in zip_longest(*map(self._plan, *parts)):
             yield from (step() for step in turn if step)
 
     def _plan(
-        self, network: BagNetwork, slides: list[int], steps: int, weights: Tensor
+        self,
+        network: BagNetwork,
+        slides: list[int],
+        steps: int,
+        weights: Tensor,
+        chances: dict[int, Tensor],
     ) -> list[Callable[[], Batch]]:
         order = torch.tensor(slides)[torch.randperm(len(slides), generator=self.random)]
         # One shift for all of a slide's patches, as another day's stain gives. Without it a network
@@ -127,8 +107,13 @@ class PoolingLesson:
         shifts = torch.randn(len(slides), 1, len(network.mean), generator=self.random)
         shifts = shifts.to(self._bags.device) * self._recipe.feature_shift
 
+        def seen(index: int) -> Bag:
+            bag = self._bags.in_place(index)
+            bag = bag.drawn(chances[index], _DRAWS, self.random) if index in chances else bag
+            return bag.to(self._bags.device)
+
         def step(chosen: list[int], shift: Tensor) -> Batch:
-            bag = Bag.batch([self._bags[index] for index in chosen])
+            bag = Bag.batch(list(map(seen, chosen)))
             output = network(network.standardise(bag.features).add_(shift), bag.adjacency)
             penalty = self._penalty(output, bag)
             return Batch(output.logits, self._labels[chosen], penalty, weights[chosen])
@@ -147,9 +132,10 @@ class PoolingLesson:
         return total
 
     def _batched(self, slides: Sequence[int], progress: Progress) -> Iterator[Bag]:
-        for start in range(0, len(slides), self._most_slides):
+        length = max(_PATCHES_A_STEP // max(self._bags.sizes), 1)
+        for start in range(0, len(slides), length):
             progress.check()
-            yield Bag.batch([self._bags[n] for n in slides[start : start + self._most_slides]])
+            yield Bag.batch([self._bags[n] for n in slides[start : start + length]])
 
     @torch.no_grad()
     def validate(self, average: nn.Module, progress: Progress) -> Tensor:

@@ -23,6 +23,10 @@ class Adjacency(Protocol):
     def padding(self) -> Tensor | None:
         """(B, N, 1) the rows that only bring a batch's slides to one length."""
 
+    @property
+    def counts(self) -> Tensor | None:
+        """(..., N, 1) how many patches each node stands for, if the nodes are only a sample."""
+
     def __matmul__(self, values: Tensor) -> Tensor: ...
 
     def squared_norm(self) -> Tensor: ...
@@ -31,7 +35,7 @@ class Adjacency(Protocol):
 @dataclass(frozen=True)
 class Dense:
     matrix: Tensor
-    padding = None
+    padding = counts = None
 
     @property
     def degrees(self) -> Tensor:
@@ -51,6 +55,7 @@ class Sparse:
     columns: Tensor
     starts: Tensor
     padding: Tensor | None = None
+    counts: Tensor | None = None
 
     @classmethod
     def from_pairs(cls, pairs: Tensor, count: int) -> "Sparse":
@@ -66,7 +71,36 @@ class Sparse:
         length = degrees.shape[1]
         columns = torch.cat([graph.columns + n * length for n, graph in enumerate(graphs)])
         starts = pad(degrees.clamp(min=0).flatten().cumsum(0, dtype=torch.int32), (1, 0))
-        return cls(columns, starts, degrees[..., None] < 0)
+        counts = None
+        if any(graph.counts is not None for graph in graphs):
+            each = [
+                g.starts.new_ones(g.degrees.shape) if g.counts is None else g.counts for g in graphs
+            ]
+            counts = pad_sequence([own.float() for own in each], True)
+        return cls(columns, starts, degrees[..., None] < 0, counts)
+
+    def to(self, device: torch.device) -> "Sparse":
+        return Sparse(**{name: v.to(device) for name, v in vars(self).items() if v is not None})
+
+    def around(self, nodes: Tensor, counts: Tensor) -> tuple[Tensor, "Sparse"]:
+        """Some nodes with their neighbours, and the graph of those. Only the former have counts."""
+        nodes, counts = nodes.to(self.starts.device), counts.to(self.starts.device)
+        kept = torch.cat([nodes, self._edges_from(nodes)[1]]).unique()
+        rows, neighbours = self._edges_from(kept)
+        columns = torch.searchsorted(kept, neighbours, out_int32=True)
+        inside = kept[columns.clamp(max=len(kept) - 1)] == neighbours
+        starts = pad(rows[inside].bincount(minlength=len(kept)).cumsum(0).int(), (1, 0))
+        own = counts.new_zeros(len(kept)).index_put_((torch.searchsorted(kept, nodes),), counts)
+        return kept, Sparse(columns[inside], starts, counts=own[:, None])
+
+    def _edges_from(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """For each edge that leaves one of `nodes`, that node's place among them, and its end."""
+        degrees = (self.starts[nodes + 1] - self.starts[nodes]).long()
+        rows = torch.repeat_interleave(degrees)
+        skipped = self.starts[nodes + 1] - degrees.cumsum(0)
+        return rows, self.columns[
+            torch.arange(len(rows), device=rows.device) + skipped[rows]
+        ].long()
 
     @property
     def degrees(self) -> Tensor:
@@ -86,6 +120,8 @@ def unpadded(values: Tensor, adjacency: Adjacency, fill: float = 0.0) -> Tensor:
 
 def shares(scores: Tensor, adjacency: Adjacency) -> Tensor:
     """A softmax of (..., N, 1) scores over each slide's nodes."""
+    if adjacency.counts is not None:
+        scores = scores + adjacency.counts.log()
     return unpadded(scores, adjacency, -torch.inf).softmax(dim=-2)
 
 

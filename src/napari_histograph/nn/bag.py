@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from napari_histograph.nn.adjacency import Adjacency
 from napari_histograph.nn.layers import divide_output
-from napari_histograph.nn.scaling import signed_root, spread
+from napari_histograph.nn.scaling import spread
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,7 @@ class BagNetwork(nn.Module, ABC):
 
     mean: Tensor
     deviation: Tensor
-
     head: nn.Module
-    takes_roots = False
 
     def __init__(self, features: int) -> None:
         super().__init__()
@@ -62,10 +60,7 @@ class BagNetwork(nn.Module, ABC):
 
     def standardise(self, features: Tensor) -> Tensor:
         """By the training set's statistics."""
-        return (self._rooted(features) - self.mean).div_(self.deviation)
-
-    def _rooted(self, features: Tensor) -> Tensor:
-        return signed_root(features) if self.takes_roots else features
+        return (features - self.mean).div_(self.deviation)
 
     def temper(self, temperature: float) -> None:
         divide_output(self.head, temperature)
@@ -83,13 +78,12 @@ class BagNetwork(nn.Module, ABC):
         return self.classify(pooling.values, pooling)
 
     def initialise(self, sample: Tensor, generator: torch.Generator) -> None:
-        """Prepare to learn from (N, D) raw features of training patches.
+        """Prepare to learn from (N, D) features of training patches.
 
         torch's usual weights are drawn from a private generator, which other threads cannot move.
         """
-        rooted = self._rooted(sample)
-        self.mean.copy_(rooted.mean(dim=0))
-        self.deviation.copy_(spread(rooted))
+        self.mean.copy_(sample.mean(dim=0))
+        self.deviation.copy_(spread(sample))
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
                 bound = layer.in_features**-0.5

@@ -4,17 +4,17 @@ A few dozen labels cannot teach a network, by gradient alone, which of thousands
 it learns the slides by heart first. A shrunken linear discriminant has too little freedom for that.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
-from torch.nn.utils.rnn import pad_sequence
 
 # Added to the covariance of standardised features: that of patches, and that of whole slides.
 _PATCH_SHRINKAGE, _SLIDE_SHRINKAGE = 1.0, 0.1
-_PATCHES_FOR_COVARIANCE = 20_000
+_SAMPLED = 20_000
 # The spread of attention's scores in each round. It sharpens slowly, or it would fix on noise.
 _SHARPNESS = (0.5, 1, 1.5, 2, 2, 3, 3, 3, 3)
 # How far a typical training slide's own logit starts above the mean logit.
@@ -22,26 +22,39 @@ _MARGIN = 2.0
 
 
 @dataclass(frozen=True)
-class Sample:
-    """(S, N, D) patches of S slides, and (S, N) which of the rows are patches and not padding."""
+class Slides:
+    """Every patch of S slides, read anew for each pooling because they may not fit in memory.
 
-    features: Tensor
-    present: Tensor
+    A sample would not do: it leaves out a focus of a few patches in a thousand.
 
-    @classmethod
-    def of(cls, slides: list[Tensor]) -> "Sample":
-        present = [torch.ones(len(rows), dtype=torch.bool) for rows in slides]
-        return cls(pad_sequence(slides, True), pad_sequence(present, True))
+    Attributes:
+        read: gives each slide's (N, D) features, which `mean` and `deviation` standardise.
+    """
+
+    read: Callable[[], Iterable[Tensor]]
+    mean: Tensor
+    deviation: Tensor
+
+    def attention(self, salience: Tensor, features: Tensor) -> Tensor:
+        """(N,) a softmax of the salience of one slide's patches."""
+        return (features @ (salience / self.deviation).to(features.device)).softmax(dim=0)
 
     def pooled(self, salience: Tensor) -> Tensor:
-        """(S, D) each slide's mean under a softmax of its patches' salience."""
-        scores = (self.features @ salience).masked_fill(~self.present, -torch.inf)
-        return (scores.softmax(dim=1)[:, None] @ self.features)[:, 0]
+        """(S, D) each slide's mean under that attention."""
+        means = [(self.attention(salience, rows) @ rows).cpu() for rows in self.read()]
+        return (torch.stack(means) - self.mean) / self.deviation
 
-    def some(self, count: int) -> tuple[Tensor, Tensor]:
-        """About `count` patches, as many of each slide as it allows, and (count,) their slides."""
-        kept = self.present[:, : count // len(self.present) + 1]
-        return self.features[:, : kept.shape[1]][kept], kept.nonzero()[:, 0]
+    @cached_property
+    def plain(self) -> Tensor:
+        return self.pooled(torch.zeros_like(self.mean))
+
+    @cached_property
+    def sample(self) -> tuple[Tensor, Tensor]:
+        """(P, D) patches, as many of each slide as it allows, and (P,) their slides."""
+        random, count = torch.Generator().manual_seed(0), _SAMPLED // len(self.plain) + 1
+        some = [r[torch.randperm(len(r), generator=random)[:count]].cpu() for r in self.read()]
+        owners = torch.repeat_interleave(torch.tensor(list(map(len, some))))
+        return (torch.cat(some) - self.mean) / self.deviation, owners
 
 
 @dataclass(frozen=True)
@@ -52,18 +65,17 @@ class Discriminant:
     weight: Tensor
     bias: Tensor
 
-    def logits(self, slides: Sample) -> Tensor:
+    def logits(self, slides: Slides) -> Tensor:
         return slides.pooled(self.salience) @ self.weight.T + self.bias
 
 
 def discriminants(
-    slides: Sample, labels: Tensor, weights: Tensor, normal: int | None
+    slides: Slides, labels: Tensor, weights: Tensor, normals: Iterable[int]
 ) -> list[Discriminant]:
-    """One for a finding that fills the slide and, if there is a `normal` class, one for a focus."""
+    """One for a finding that fills the slide, and one for a focus that each of `normals` lacks."""
     members = _members(labels, weights)
 
-    def solved(salience: Tensor) -> Discriminant:
-        pooled = slides.pooled(salience)
+    def solved(salience: Tensor, pooled: Tensor) -> Discriminant:
         means = members @ pooled
         whiten = _whitening(pooled - means[labels], members.mean(dim=0), _SLIDE_SHRINKAGE)
         weight = whiten(means - means.mean(dim=0))
@@ -72,14 +84,13 @@ def discriminants(
         scale = _MARGIN / (logits.diagonal().mean() - logits.mean()).clamp(min=1e-3)
         return Discriminant(salience, weight * scale, bias * scale)
 
-    plain = solved(torch.zeros_like(slides.features[0, 0]))
-    if normal is None:
-        return [plain]
-    return [plain, solved(find_salience(slides, labels, weights, normal))]
+    saliences = [find_salience(slides, labels, weights, normal) for normal in normals]
+    focal = [solved(salience, slides.pooled(salience)) for salience in saliences]
+    return [solved(torch.zeros_like(slides.mean), slides.plain), *focal]
 
 
 def find_salience(
-    slides: Sample,
+    slides: Slides,
     labels: Tensor,
     weights: Tensor,
     normal: int,
@@ -91,8 +102,8 @@ def find_salience(
     from normal tissue to what stood out.
     """
     members = _members(labels, weights)
-    means = plain = members @ slides.pooled(torch.zeros_like(slides.features[0, 0]))
-    patches, owners = slides.some(_PATCHES_FOR_COVARIANCE)
+    means = plain = members @ slides.plain
+    patches, owners = slides.sample
     shares = (members.mean(dim=0) / owners.bincount())[owners]
     whiten = _whitening(patches - plain[labels[owners]], shares, shrinkage)
     for sharpness in _SHARPNESS:

@@ -22,6 +22,9 @@ from napari_histograph.training.calibration import calibrate
 from napari_histograph.training.lesson import Lesson, Split, Verdicts
 from napari_histograph.training.optimisation import Optimisation, class_weights
 
+# In validation loss. Slides that are all called right would otherwise "improve" to the last epoch.
+_LEAST_GAIN = 0.005
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -63,7 +66,7 @@ def fit(
     stopped = False
     try:
         for number in range(len(history) + 1, settings.epochs + 1):
-            if best and number - best.epoch > settings.patience:
+            if _stalled(history, settings.patience):
                 break
             loss = optimisation.epoch(
                 number, progress.part("Training", number - 1, settings.epochs)
@@ -99,6 +102,11 @@ def fit(
     ).temperature
     lesson.temper(temperature)
     return Fit(history, best.epoch, lesson.conclude(kept / temperature), temperature, stopped)
+
+
+def _stalled(history: Sequence[Epoch], patience: int) -> bool:
+    losses = [epoch.validation_loss for epoch in history if epoch.validation_loss is not None]
+    return len(losses) > patience and min(losses[:-patience]) - min(losses) < _LEAST_GAIN
 
 
 def _judge(verdicts: Verdicts, labels: Sequence[int]) -> tuple[float, float]:

@@ -1,13 +1,14 @@
 """Training and calling with the methods that pool patch features."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_histograph.errors import SettingsError
-from napari_histograph.imaging.grid import Grid
+from napari_histograph.imaging.grid import Integers
 from napari_histograph.imaging.slide import Slide, SlideInfo
 from napari_histograph.methods.bags import Bag, BagStore
 from napari_histograph.methods.pooling import Ensemble, explain, network_device
@@ -31,6 +32,22 @@ _EXAMPLES = 20_000
 _SLOW_GRAPH = 4000  # Patches.
 
 
+@dataclass(frozen=True)
+class _Shown:
+    """The patches of a training slide that may be shown as examples."""
+
+    slide: SlideInfo
+    coords: Integers
+    size: int
+    features: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, result: Result, count: int) -> "_Shown":
+        assert result.features is not None
+        grid, chosen = result.grid, np.random.default_rng(0).permutation(len(result.grid))[:count]
+        return cls(result.slide, grid.coords[chosen], grid.size, result.features.values[chosen])
+
+
 class GraphTrainer:
     stage = "Extracting features"
 
@@ -41,48 +58,50 @@ class GraphTrainer:
         normal_index(list(found.cohort.classes), settings.normal_class)  # A wrong name fails now.
         self._encoder = Describer.for_cohort(found)
         self._bags = BagStore(scratch, network_device(self._encoder.device))
-        self._grids: list[tuple[SlideInfo, Grid]] = []
+        self._shown: list[_Shown] = []
+        self._shown_of_each = _EXAMPLES // len(found.cohort.cases) + 1
         self.recipe = self._encoder.recipe
         self.inputs: object = self._encoder.provenance.model_dump()
 
     def add(self, slide: Slide, result: Result, progress: Progress) -> Result:
         result = self._encoder.describe(slide, result, progress)
         result = with_graph(result, self.recipe, self._encoder.device, progress.silent())
-        self._bags.append(Bag.of(result))
-        self._grids.append((result.slide, result.grid))
+        self._bags.append(Bag.of(result, self.recipe))
+        self._shown.append(_Shown.of(result, self._shown_of_each))
         return result
 
     def share(self, other: Trainer) -> bool:
-        decisive = {*Extraction.model_fields, *GraphSettings.model_fields}
+        decisive = {*Extraction.model_fields, *GraphSettings.model_fields, "root_features"}
         if not isinstance(other, GraphTrainer) or (
             (self.recipe.model_dump(include=decisive), self.inputs, self._bags.device)
             != (other.recipe.model_dump(include=decisive), other.inputs, other._bags.device)
         ):
             return False
-        self._bags, self._grids = other._bags, other._grids
+        self._bags, self._shown = other._bags, other._shown
         return True
 
     def examples(self, split: Split) -> Examples:
         slides, places, features = [], [], []
         for number, index in enumerate(split.training):
-            slide, grid = self._grids[index]
-            order = np.random.default_rng(index).permutation(len(grid))
-            chosen = order[: _EXAMPLES // len(split.training) + 1]
-            slides.append((str(slide.path), slide.fingerprint, split.classes[split.labels[index]]))
-            places += [(number, x, y, grid.size) for x, y in grid.coords[chosen].tolist()]
-            features.append(self._bags[index].features[chosen].cpu().numpy())
+            shown, label = self._shown[index], split.classes[split.labels[index]]
+            slides.append((str(shown.slide.path), shown.slide.fingerprint, label))
+            places += [(number, x, y, shown.size) for x, y in shown.coords.tolist()]
+            features.append(shown.features)
         return Examples(slides, np.array(places), np.concatenate(features))
 
     def lesson(self, split: Split, progress: Progress) -> PoolingLesson:
         normal = normal_index(split.classes, self.recipe.normal_class)
-        self._lesson = PoolingLesson(self._bags, split, self.recipe, normal, progress)
+        normals = [] if normal is None else [normal]
+        if not (normals or self.recipe.normal_class) and len(split.classes) == 2:
+            normals = [0, 1]  # Names such as "N0" and "N1" do not say which is which.
+        self._lesson = PoolingLesson(self._bags, split, self.recipe, normals, progress)
         return self._lesson
 
     def test(self, slides: Sequence[int], progress: Progress) -> Verdicts:
         return self._lesson.test(slides, progress)
 
     def cost(self) -> Cost:
-        middling = int(np.argsort(self._bags.sizes)[len(self._grids) // 2])
+        middling = int(np.argsort(self._bags.sizes)[len(self._shown) // 2])
         return Cost(*cost_of(self._lesson.network, self._bags[middling]))
 
     def facts(self) -> GraphFacts:
@@ -133,7 +152,7 @@ class GraphCaller:
         result = with_graph(result, settings, self._encoder.device, progress)
         progress.report("Classifying", 0)
         chances, explanation = explain(
-            self._network, Bag.of(result), self._facts.evidence_scale, progress
+            self._network, Bag.of(result, self._recipe), self._facts.evidence_scale, progress
         )
         verdict = Verdict(chances.tolist(), int(chances.argmax()))
         return replace(result, explanation=explanation), verdict

@@ -1,0 +1,77 @@
+"""Start each network of a DiffPool ensemble from the discriminant that validates best."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_histograph.methods.bags import BagStore
+from napari_histograph.nn.diffpool import WeightedDiffPool
+from napari_histograph.nn.discriminant import Slides, discriminants
+from napari_histograph.progress import Progress
+from napari_histograph.training.calibration import calibrate
+from napari_histograph.training.lesson import Split
+
+# Up to this many patches, a sample with its neighbours would be little less than the slide.
+MOST_SEEN_WHOLE = 2048
+
+
+def start_linear(
+    networks: Sequence[WeightedDiffPool],
+    bags: BagStore,
+    split: Split,
+    weights: Sequence[Tensor],
+    normals: Sequence[int],
+    progress: Progress,
+) -> list[dict[int, Tensor]]:
+    """The validation slides say whether the finding is a focus. With none, it is one.
+
+    Args:
+        weights: for each network, those of all the slides.
+        normals: the classes that may mean that nothing was found.
+
+    Returns:
+        For each network and each large slide that it learns from, every patch's chance of being
+        drawn. It is the mean of all the discriminants' attention, whichever was chosen.
+    """
+
+    def read(indices: Sequence[int]) -> Iterator[Tensor]:
+        for index in indices:
+            progress.check()
+            yield bags.in_place(index).features
+
+    candidates, logits, chances = [], [], []
+    for network, lesson, fold, own in zip(
+        networks, split.lessons, split.folds, weights, strict=True
+    ):
+        slides = Slides(partial(read, lesson), network.mean, network.deviation)
+        found = discriminants(
+            slides, torch.tensor(split.labels)[lesson], own[lesson].cpu(), normals
+        )
+        candidates.append(found)
+        if fold:
+            held = Slides(partial(read, fold), network.mean, network.deviation)
+            logits.append(torch.stack([each.logits(held) for each in found]))
+        large = [index for index in lesson if bags.sizes[index] > MOST_SEEN_WHOLE]
+        chances.append(
+            {
+                index: torch.stack([slides.attention(d.salience, rows) for d in found])
+                .mean(0)
+                .cpu()
+                for index, rows in zip(large, read(large), strict=True)
+            }
+        )
+    kind = _best(torch.cat(logits, dim=1), split) if logits else int(len(normals) == 1)
+    for network, found in zip(networks, candidates, strict=True):
+        network.start_from(found[kind])
+    return chances
+
+
+def _best(logits: Tensor, split: Split) -> int:
+    """Of (discriminants, validation slides, classes)."""
+    # With few patients, being surer of their many slides is no reason to prefer a model.
+    patients = len({split.groups[index] for index in split.validation})
+    fits = [calibrate(partial(torch.div, each), split, patients) for each in logits]
+    return int(np.argmin([fit.loss for fit in fits]))

@@ -1,0 +1,91 @@
+"""Learning from slides of thousands of patches, of which each step sees a few."""
+
+import h5py
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import napari_histograph as hg
+from napari_histograph.methods.bags import Bag
+from napari_histograph.methods.pooling import make_network
+from napari_histograph.nn import discriminant
+from napari_histograph.nn.adjacency import Sparse
+from napari_histograph.progress import Epoch
+from napari_histograph.settings import NetworkSettings
+
+SIDE, WIDTH = 50, 16
+
+
+def random_bag(count, density, seed):
+    random = torch.Generator().manual_seed(seed)
+    upper = (torch.rand(count, count, generator=random) < density).triu(1)
+    features = torch.randn(count, WIDTH, generator=random)
+    return Bag(features, Sparse.from_pairs(upper.nonzero(), count)), (upper | upper.T).float()
+
+
+@settings(max_examples=50, derandomize=True, deadline=None)
+@given(st.sets(st.integers(0, 29), min_size=1), st.sampled_from([0, 0.05, 0.3]), st.integers(0, 99))
+def test_the_graph_around_some_nodes_is_that_part_of_the_matrix(chosen, density, seed):
+    (bag, dense), nodes = random_bag(30, density, seed), torch.tensor(sorted(chosen))
+    kept, part = bag.adjacency.around(nodes, nodes + 1.0)
+    assert set(kept.tolist()) == chosen | set(dense[nodes].nonzero()[:, 1].tolist())
+    assert torch.equal(part @ torch.eye(len(kept)), dense[kept][:, kept])
+    assert part.counts[:, 0].tolist() == [n + 1 if n in chosen else 0 for n in kept.tolist()]
+
+
+@torch.no_grad()
+def test_uneven_draws_pool_as_the_whole_slide_does_also_beside_a_small_one():
+    (large, _), (small, _) = random_bag(2000, 0.002, 0), random_bag(9, 0.3, 1)
+    network, random = make_network(NetworkSettings(), WIDTH, 2), torch.Generator().manual_seed(0)
+    network.initialise(large.features, random)
+    network.salience[0] = 0.5
+
+    def pooled(bag):
+        pooling = network.pool(bag.features, bag.adjacency)
+        return (pooling.mass * pooling.values).sum(dim=-2)
+
+    chances = (large.features[:, 1].softmax(dim=0) + 1 / 2000) / 2
+    batches = [Bag.batch([large.drawn(chances, 64, random), small]) for _ in range(300)]
+    assert max(batch.features.shape[1] for batch in batches) < 500
+    found = torch.stack(list(map(pooled, batches))).mean(dim=0)
+    torch.testing.assert_close(found[0], pooled(large), atol=0.02, rtol=0)
+    torch.testing.assert_close(found[1], pooled(small))
+
+
+def write_slides(folder, classes, count, seed):
+    """Every other one has a focus of 4 patches in 2,500."""
+    rng = np.random.default_rng(seed)
+    for number in range(count):
+        features = rng.normal(5, 1, (SIDE, SIDE, WIDTH))
+        y, x = rng.integers(SIDE - 1, size=2)
+        features[y : y + 2, x : x + 2, :8] += 8 * (number % 2)
+        (folder / classes[number % 2]).mkdir(parents=True, exist_ok=True)
+        with h5py.File(folder / classes[number % 2] / f"{number}.h5", "w") as file:
+            file["features"] = features.reshape(-1, WIDTH).astype(np.float32)
+            file["coords"] = np.indices((SIDE, SIDE)).reshape(2, -1).T * 224
+    return folder
+
+
+@pytest.mark.parametrize("classes", [("normal", "tumour"), ("N0", "N1"), ("clear", "atypical")])
+def test_a_tiny_focus_is_found_whatever_the_classes_are_called(tmp_path, classes, monkeypatch):
+    # As few of each slide as a cohort of hundreds allows.
+    monkeypatch.setattr(discriminant, "_SAMPLED", 2000)
+    cohort = write_slides(tmp_path / "train", classes, 30, 0)
+    model = hg.train(cohort, tmp_path / "model", epochs=3).folder
+    unseen = write_slides(tmp_path / "test", classes, 12, 1)
+    calls = hg.predict(model, unseen, tmp_path / "results").calls
+    assert [calls[str(number)].prediction for number in range(12)] == [*classes] * 6
+
+
+def test_draws_repeat_in_a_resumed_run(tmp_path):
+    def kill(event):
+        if isinstance(event, Epoch):
+            raise KeyboardInterrupt
+
+    cohort = write_slides(tmp_path / "train", "ab", 6, 0)
+    whole = hg.train(cohort, tmp_path / "a", epochs=2).card
+    with pytest.raises(KeyboardInterrupt):
+        hg.train(cohort, tmp_path / "b", epochs=2, progress=hg.Progress(kill))
+    assert hg.train(cohort, tmp_path / "b", epochs=2).card == whole
