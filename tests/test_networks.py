@@ -8,8 +8,9 @@ from napari_histograph.methods.pooling import make_network
 from napari_histograph.nn.adjacency import Dense, Sparse
 from napari_histograph.nn.comparisons import GraphConvolution
 from napari_histograph.nn.diffpool import PaperUnit, Sage, WeightedDiffPool, entropy_loss, link_loss
-from napari_histograph.nn.discriminant import Slides, discriminants
+from napari_histograph.nn.discriminant import discriminant, find_salience
 from napari_histograph.nn.evidence import patch_evidence
+from napari_histograph.nn.slides import Slides
 from napari_histograph.settings import NetworkSettings
 
 KINDS = [{}, {"depth": 1}, {"depth": 3}, {"network": "paper"}, {"method": "attention"}]
@@ -99,7 +100,8 @@ def test_the_discriminant_finds_two_patches_in_a_hundred_and_diffpool_starts_as_
     seen, unseen = (
         Slides(half.unbind, torch.zeros(12), torch.ones(12)) for half in features.chunk(2)
     )
-    diffuse, focal = discriminants(seen, labels[:60], torch.ones(60), [0])
+    known = seen, labels[:60], torch.ones(60)
+    diffuse, focal = (discriminant(*known, s) for s in (torch.zeros(12), find_salience(*known, 0)))
     right = [
         (d.logits(unseen).argmax(dim=1) == labels[60:]).float().mean() for d in (diffuse, focal)
     ]

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 import napari_histograph as hg
 from napari_histograph.methods.bags import Bag
 from napari_histograph.methods.pooling import make_network
-from napari_histograph.nn import discriminant
+from napari_histograph.nn import slides
 from napari_histograph.nn.adjacency import Sparse
+from napari_histograph.nn.exemplars import recurring
 from napari_histograph.progress import Epoch
 from napari_histograph.settings import NetworkSettings
 
@@ -54,6 +55,22 @@ def test_uneven_draws_pool_as_the_whole_slide_does_also_beside_a_small_one():
     torch.testing.assert_close(found[1], pooled(small))
 
 
+def test_the_exemplar_is_what_patients_share_and_not_what_is_oddest():
+    random = torch.Generator().manual_seed(0)
+    features = torch.randn(24, 3000, 64, generator=random)
+    abnormal, patients = (
+        torch.arange(24) >= 12,
+        torch.tensor([*range(12), *[12] * 8, 13, 14, 15, 16]),
+    )
+    features[abnormal, :5, 0] += 12
+    features[::2, 10:40, 1] += 30  # A fold, in both classes.
+    features[patients == 12, 50:80, 2] += 30  # Ink, on all of one patient's slides.
+    cohort = slides.Slides(features.unbind, torch.zeros(64), torch.ones(64))
+    found = recurring(cohort, abnormal, torch.ones(24), patients)
+    assert found[abnormal, 0].min() > 10
+    assert found[:, 1:3].max() < 4
+
+
 def write_slides(folder, classes, count, seed):
     """Every other one has a focus of 4 patches in 2,500."""
     rng = np.random.default_rng(seed)
@@ -71,7 +88,7 @@ def write_slides(folder, classes, count, seed):
 @pytest.mark.parametrize("classes", [("normal", "tumour"), ("N0", "N1"), ("clear", "atypical")])
 def test_a_tiny_focus_is_found_whatever_the_classes_are_called(tmp_path, classes, monkeypatch):
     # As few of each slide as a cohort of hundreds allows.
-    monkeypatch.setattr(discriminant, "_SAMPLED", 2000)
+    monkeypatch.setattr(slides, "_SAMPLED", 2000)
     cohort = write_slides(tmp_path / "train", classes, 30, 0)
     model = hg.train(cohort, tmp_path / "model", epochs=3).folder
     unseen = write_slides(tmp_path / "test", classes, 12, 1)

@@ -1,10 +1,10 @@
-"""Does a model find a focus of 2% or 8% of the image, and does its evidence point to it?"""
+"""Does a model find a small focus, and does its evidence point to it?"""
 
 import argparse
 import csv
 
 import numpy as np
-from common import tool, workspace
+from common import timed, tool, workspace
 
 import napari_histograph as hg
 from napari_histograph.metrics.bootstrap import resample
@@ -38,7 +38,8 @@ def pointing(cohort, results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--focus", type=int, default=2, help="in tiles, of 7 x 7")
+    parser.add_argument("--focus", type=int, default=2, help="its side, in tiles")
+    parser.add_argument("--tiles", type=int, default=7, help="an image's side")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     args = parser.parse_args()
@@ -46,9 +47,13 @@ def main():
     found = {name: [] for name in args.variants}
     for seed in args.seeds:
         with workspace() as folder:
-            tool("make_cohort.py", folder, "--tiles", 7, "--focus", args.focus, "--seed", seed)
-            models = [hg.train(folder / "train", folder / n, **VARIANTS[n]).folder for n in found]
-            done = hg.evaluate(folder / "test", folder / "out", model=models)
+            shape = "--tiles", args.tiles, "--focus", args.focus
+            tool("make_cohort.py", folder, *shape, "--seed", seed)
+            hg.extract(folder / "train", folder / "features")
+            for name in found:
+                seconds = timed(hg.train, folder / "train", folder / name, **VARIANTS[name])[1]
+                print(f"{name}, seed {seed}: trained in {seconds:.0f} s, from cached features")
+            done = hg.evaluate(folder / "test", folder / "out", model=[folder / n for n in found])
             for name, method in done.methods.items():
                 calls = method.trial.pooled.calls
                 figures = calls.labels, calls.probabilities, calls.calls

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from napari_histograph.nn.discriminant import Slides, find_salience
+from napari_histograph.nn.discriminant import find_salience
+from napari_histograph.nn.slides import Slides
 
 # So few statistics need little of it.
 _SHRINKAGE = 0.01

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from napari_histograph.methods.bags import BagStore
 from napari_histograph.nn.diffpool import WeightedDiffPool
-from napari_histograph.nn.discriminant import Slides, discriminants
+from napari_histograph.nn.discriminant import discriminant, find_salience
+from napari_histograph.nn.exemplars import SHORTLIST, recurring
+from napari_histograph.nn.slides import Slides
 from napari_histograph.progress import Progress
 from napari_histograph.training.calibration import calibrate
 from napari_histograph.training.lesson import Split
@@ -46,24 +48,24 @@ def start_linear(
     for network, lesson, fold, own in zip(
         networks, split.lessons, split.folds, weights, strict=True
     ):
-        slides = Slides(partial(read, lesson), network.mean, network.deviation)
-        found = discriminants(
-            slides, torch.tensor(split.labels)[lesson], own[lesson].cpu(), normals
+        slides, held = (
+            Slides(partial(read, part), network.mean, network.deviation) for part in (lesson, fold)
         )
-        candidates.append(found)
+        labels, groups = torch.tensor([split.labels, split.groups])[:, lesson]
+        known = slides, labels, own[lesson].cpu()
+        saliences = [torch.zeros_like(network.mean)]
+        for normal in normals:
+            saliences.append(find_salience(*known, normal))
+            if max(bags.sizes) > SHORTLIST:
+                guess = recurring(slides, labels != normal, known[2], groups)
+                saliences.append(find_salience(*known, normal, guess=guess))
+        candidates.append([discriminant(*known, salience) for salience in saliences])
         if fold:
-            held = Slides(partial(read, fold), network.mean, network.deviation)
-            logits.append(torch.stack([each.logits(held) for each in found]))
+            logits.append(torch.stack([each.logits(held) for each in candidates[-1]]))
         large = [index for index in lesson if bags.sizes[index] > MOST_SEEN_WHOLE]
-        chances.append(
-            {
-                index: torch.stack([slides.attention(d.salience, rows) for d in found])
-                .mean(0)
-                .cpu()
-                for index, rows in zip(large, read(large), strict=True)
-            }
-        )
-    kind = _best(torch.cat(logits, dim=1), split) if logits else int(len(normals) == 1)
+        drawn = (_chances(slides, saliences, rows) for rows in read(large))
+        chances.append(dict(zip(large, drawn, strict=True)))
+    kind = _best(torch.cat(logits, dim=1), split) if logits else -1 if len(normals) == 1 else 0
     for network, found in zip(networks, candidates, strict=True):
         network.start_from(found[kind])
     return chances
@@ -75,3 +77,7 @@ def _best(logits: Tensor, split: Split) -> int:
     patients = len({split.groups[index] for index in split.validation})
     fits = [calibrate(partial(torch.div, each), split, patients) for each in logits]
     return int(np.argmin([fit.loss for fit in fits]))
+
+
+def _chances(slides: Slides, saliences: Sequence[Tensor], features: Tensor) -> Tensor:
+    return torch.stack([slides.attention(each, features) for each in saliences]).mean(dim=0).cpu()

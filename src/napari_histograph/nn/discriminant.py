@@ -4,57 +4,21 @@ A few dozen labels cannot teach a network, by gradient alone, which of thousands
 it learns the slides by heart first. A shrunken linear discriminant has too little freedom for that.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from napari_histograph.nn.slides import Slides
+
 # Added to the covariance of standardised features: that of patches, and that of whole slides.
 _PATCH_SHRINKAGE, _SLIDE_SHRINKAGE = 1.0, 0.1
-_SAMPLED = 20_000
 # The spread of attention's scores in each round. It sharpens slowly, or it would fix on noise.
-_SHARPNESS = (0.5, 1, 1.5, 2, 2, 3, 3, 3, 3)
+_BLUNT, _SHARP = (0.5, 1, 1.5, 2, 2, 3), (3, 3, 3)
 # How far a typical training slide's own logit starts above the mean logit.
 _MARGIN = 2.0
-
-
-@dataclass(frozen=True)
-class Slides:
-    """Every patch of S slides, read anew for each pooling because they may not fit in memory.
-
-    A sample would not do: it leaves out a focus of a few patches in a thousand.
-
-    Attributes:
-        read: gives each slide's (N, D) features, which `mean` and `deviation` standardise.
-    """
-
-    read: Callable[[], Iterable[Tensor]]
-    mean: Tensor
-    deviation: Tensor
-
-    def attention(self, salience: Tensor, features: Tensor) -> Tensor:
-        """(N,) a softmax of the salience of one slide's patches."""
-        return (features @ (salience / self.deviation).to(features.device)).softmax(dim=0)
-
-    def pooled(self, salience: Tensor) -> Tensor:
-        """(S, D) each slide's mean under that attention."""
-        means = [(self.attention(salience, rows) @ rows).cpu() for rows in self.read()]
-        return (torch.stack(means) - self.mean) / self.deviation
-
-    @cached_property
-    def plain(self) -> Tensor:
-        return self.pooled(torch.zeros_like(self.mean))
-
-    @cached_property
-    def sample(self) -> tuple[Tensor, Tensor]:
-        """(P, D) patches, as many of each slide as it allows, and (P,) their slides."""
-        random, count = torch.Generator().manual_seed(0), _SAMPLED // len(self.plain) + 1
-        some = [r[torch.randperm(len(r), generator=random)[:count]].cpu() for r in self.read()]
-        owners = torch.repeat_interleave(torch.tensor(list(map(len, some))))
-        return (torch.cat(some) - self.mean) / self.deviation, owners
 
 
 @dataclass(frozen=True)
@@ -69,24 +33,16 @@ class Discriminant:
         return slides.pooled(self.salience) @ self.weight.T + self.bias
 
 
-def discriminants(
-    slides: Slides, labels: Tensor, weights: Tensor, normals: Iterable[int]
-) -> list[Discriminant]:
-    """One for a finding that fills the slide, and one for a focus that each of `normals` lacks."""
-    members = _members(labels, weights)
-
-    def solved(salience: Tensor, pooled: Tensor) -> Discriminant:
-        means = members @ pooled
-        whiten = _whitening(pooled - means[labels], members.mean(dim=0), _SLIDE_SHRINKAGE)
-        weight = whiten(means - means.mean(dim=0))
-        bias = -(weight * (means + means.mean(dim=0))).sum(dim=1) / 2
-        logits = means @ weight.T + bias
-        scale = _MARGIN / (logits.diagonal().mean() - logits.mean()).clamp(min=1e-3)
-        return Discriminant(salience, weight * scale, bias * scale)
-
-    saliences = [find_salience(slides, labels, weights, normal) for normal in normals]
-    focal = [solved(salience, slides.pooled(salience)) for salience in saliences]
-    return [solved(torch.zeros_like(slides.mean), slides.plain), *focal]
+def discriminant(slides: Slides, labels: Tensor, weights: Tensor, salience: Tensor) -> Discriminant:
+    """With a salience of zero, it is for a finding that fills the slide."""
+    members, pooled = _members(labels, weights), slides.pooled(salience)
+    means = members @ pooled
+    whiten = _whitening(pooled - means[labels], members.mean(dim=0), _SLIDE_SHRINKAGE)
+    weight = whiten(means - means.mean(dim=0))
+    bias = -(weight * (means + means.mean(dim=0))).sum(dim=1) / 2
+    logits = means @ weight.T + bias
+    scale = _MARGIN / (logits.diagonal().mean() - logits.mean()).clamp(min=1e-3)
+    return Discriminant(salience, weight * scale, bias * scale)
 
 
 def find_salience(
@@ -95,18 +51,20 @@ def find_salience(
     weights: Tensor,
     normal: int,
     shrinkage: float = _PATCH_SHRINKAGE,
+    guess: Tensor | None = None,
 ) -> Tensor:
     """(D,) the direction in which a few patches set the other slides apart from the normal ones.
 
     Each round pools the slides by the last round's salience, and takes as the next the direction
-    from normal tissue to what stood out.
+    from normal tissue to what stood out. The first takes plain means, or an (S, D) `guess`.
     """
     members = _members(labels, weights)
-    means = plain = members @ slides.plain
+    plain = members @ slides.plain
+    means, rounds = (plain, _BLUNT + _SHARP) if guess is None else (members @ guess, _SHARP)
     patches, owners = slides.sample
     shares = (members.mean(dim=0) / owners.bincount())[owners]
     whiten = _whitening(patches - plain[labels[owners]], shares, shrinkage)
-    for sharpness in _SHARPNESS:
+    for sharpness in rounds:
         found = means[torch.arange(len(means)) != normal].mean(dim=0, keepdim=True)
         lead = whiten(found - (means[normal] + plain[normal]) / 2)[0]
         salience = lead * sharpness / (patches @ lead).std().clamp(min=1e-6)
