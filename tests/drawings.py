@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import h5py
 import numpy as np
 import tifffile
 from PIL import Image
@@ -48,4 +49,18 @@ def write_cohort(folder, patients, classes=("normal", "tumour"), mpp=0.5):
         pixels = field(tumour=bool(number % 2), seed=number)
         path = folder / classes[number % 2] / f"p{number}" / f"p{number}_a.tif"
         write_tiff(path, pixels, mpp, tile=(256, 256))
+    return folder
+
+
+def write_large_bags(folder, classes, count, seed):
+    """Feature files, of which every other one has a focus of 4 patches in 2,500."""
+    rng = np.random.default_rng(seed)
+    for number in range(count):
+        features = rng.normal(5, 1, (50, 50, 16))
+        y, x = rng.integers(49, size=2)
+        features[y : y + 2, x : x + 2, :8] += 8 * (number % 2)
+        (folder / classes[number % 2]).mkdir(parents=True, exist_ok=True)
+        with h5py.File(folder / classes[number % 2] / f"{number}.h5", "w") as file:
+            file["features"] = features.reshape(-1, 16).astype(np.float32)
+            file["coords"] = np.indices((50, 50)).reshape(2, -1).T * 224
     return folder

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 import torch
+from drawings import write_large_bags
 
 import napari_histograph as hg
 from napari_histograph.features.encoder import make_encoder
@@ -49,6 +50,13 @@ def test_a_seed_repeats_training_on_the_gpu(cohort, tmp_path, options):
     first, second = (
         hg.train(cohort, tmp_path / name, epochs=3, device="cuda", **options).card for name in "ab"
     )
+    assert first.checksum == second.checksum
+
+
+def test_large_slides_are_drawn_from_on_the_gpu(tmp_path):
+    cohort = write_large_bags(tmp_path / "train", ("normal", "tumour"), 20, 0)
+    first, second = (hg.train(cohort, tmp_path / n, epochs=2, device="cuda").card for n in "ab")
+    assert first.scores.macro_f1 == 1
     assert first.checksum == second.checksum
 
 

@@ -1,9 +1,8 @@
 """Learning from slides of thousands of patches, of which each step sees a few."""
 
-import h5py
-import numpy as np
 import pytest
 import torch
+from drawings import write_large_bags
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,7 +15,7 @@ from napari_histograph.nn.exemplars import recurring
 from napari_histograph.progress import Epoch
 from napari_histograph.settings import NetworkSettings
 
-SIDE, WIDTH = 50, 16
+WIDTH = 16
 
 
 def random_bag(count, density, seed):
@@ -71,27 +70,13 @@ def test_the_exemplar_is_what_patients_share_and_not_what_is_oddest():
     assert found[:, 1:3].max() < 4
 
 
-def write_slides(folder, classes, count, seed):
-    """Every other one has a focus of 4 patches in 2,500."""
-    rng = np.random.default_rng(seed)
-    for number in range(count):
-        features = rng.normal(5, 1, (SIDE, SIDE, WIDTH))
-        y, x = rng.integers(SIDE - 1, size=2)
-        features[y : y + 2, x : x + 2, :8] += 8 * (number % 2)
-        (folder / classes[number % 2]).mkdir(parents=True, exist_ok=True)
-        with h5py.File(folder / classes[number % 2] / f"{number}.h5", "w") as file:
-            file["features"] = features.reshape(-1, WIDTH).astype(np.float32)
-            file["coords"] = np.indices((SIDE, SIDE)).reshape(2, -1).T * 224
-    return folder
-
-
 @pytest.mark.parametrize("classes", [("normal", "tumour"), ("N0", "N1"), ("clear", "atypical")])
 def test_a_tiny_focus_is_found_whatever_the_classes_are_called(tmp_path, classes, monkeypatch):
     # As few of each slide as a cohort of hundreds allows.
     monkeypatch.setattr(slides, "_SAMPLED", 2000)
-    cohort = write_slides(tmp_path / "train", classes, 30, 0)
+    cohort = write_large_bags(tmp_path / "train", classes, 30, 0)
     model = hg.train(cohort, tmp_path / "model", epochs=3).folder
-    unseen = write_slides(tmp_path / "test", classes, 12, 1)
+    unseen = write_large_bags(tmp_path / "test", classes, 12, 1)
     calls = hg.predict(model, unseen, tmp_path / "results").calls
     assert [calls[str(number)].prediction for number in range(12)] == [*classes] * 6
 
@@ -101,7 +86,7 @@ def test_draws_repeat_in_a_resumed_run(tmp_path):
         if isinstance(event, Epoch):
             raise KeyboardInterrupt
 
-    cohort = write_slides(tmp_path / "train", "ab", 6, 0)
+    cohort = write_large_bags(tmp_path / "train", "ab", 6, 0)
     whole = hg.train(cohort, tmp_path / "a", epochs=2).card
     with pytest.raises(KeyboardInterrupt):
         hg.train(cohort, tmp_path / "b", epochs=2, progress=hg.Progress(kill))

@@ -61,6 +61,10 @@ class Progress:
         """For work that trains several models, whose epochs would make no sense as one curve."""
         return replace(self, listener=lambda e: self.listener(e) if isinstance(e, Step) else None)
 
+    def preliminary(self) -> "Progress":
+        """For a step before the main one. It gets a bar, unless both are part of a longer job."""
+        return self.silent() if self._stage else self
+
     def silent(self) -> "Progress":
         """For a short step that would send the bar backwards. It can still be stopped."""
         return Progress(stop=self.stop)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from napari_histograph.methods.bags import BagStore
 from napari_histograph.nn.diffpool import WeightedDiffPool
-from napari_histograph.nn.discriminant import discriminant, find_salience
+from napari_histograph.nn.discriminant import Discriminant, discriminant, find_salience
 from napari_histograph.nn.exemplars import SHORTLIST, recurring
 from napari_histograph.nn.slides import Slides
 from napari_histograph.progress import Progress
@@ -44,22 +44,23 @@ def start_linear(
             progress.check()
             yield bags.in_place(index).features
 
-    candidates, logits, chances = [], [], []
+    candidates: list[list[Discriminant]] = []
+    logits, chances = [], []
     for network, lesson, fold, own in zip(
         networks, split.lessons, split.folds, weights, strict=True
     ):
+        progress.report("Looking for what tells the classes apart", len(candidates) / len(networks))
         slides, held = (
             Slides(partial(read, part), network.mean, network.deviation) for part in (lesson, fold)
         )
         labels, groups = torch.tensor([split.labels, split.groups])[:, lesson]
-        known = slides, labels, own[lesson].cpu()
-        saliences = [torch.zeros_like(network.mean)]
+        shares, saliences = own[lesson].cpu(), [torch.zeros_like(network.mean)]
         for normal in normals:
-            saliences.append(find_salience(*known, normal))
+            saliences.append(find_salience(slides, labels, shares, normal))
             if max(bags.sizes) > SHORTLIST:
-                guess = recurring(slides, labels != normal, known[2], groups)
-                saliences.append(find_salience(*known, normal, guess=guess))
-        candidates.append([discriminant(*known, salience) for salience in saliences])
+                guess = recurring(slides, labels != normal, shares, groups)
+                saliences.append(find_salience(slides, labels, shares, normal, guess=guess))
+        candidates.append([discriminant(slides, labels, shares, each) for each in saliences])
         if fold:
             logits.append(torch.stack([each.logits(held) for each in candidates[-1]]))
         large = [index for index in lesson if bags.sizes[index] > MOST_SEEN_WHOLE]

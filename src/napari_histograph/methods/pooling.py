@@ -1,6 +1,7 @@
 """The classifiers that pool a bag of patch features, and the reasons for their calls."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import torch
@@ -50,11 +51,16 @@ class Ensemble(nn.ModuleList):
         return torch.stack([run(network, bag).logits for network in self]).mean(dim=0)
 
     @torch.no_grad()
-    def reasons(self, bag: Bag, progress: Progress) -> tuple[Tensor, Tensor, list[Tensor]]:
-        """Logits, evidence, and the first network's assignments: each has clusters of its own."""
+    def reasons(
+        self, bag: Bag, progress: Progress, count: int | None = None
+    ) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """The logits and evidence of all the networks, or of `count`, and the first's assignments.
+
+        Each network has clusters of its own, so those cannot be averaged.
+        """
         logits, evidence = [], []
         assignments: list[Tensor] = []
-        for network in self:
+        for network in islice(self, count):
             progress.check()
             output = run(network, bag)
             levels = output.levels

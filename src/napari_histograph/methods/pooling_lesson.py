@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_histograph.methods.bags import Bag, BagStore
-from napari_histograph.methods.linear_start import start_linear
+from napari_histograph.methods.linear_start import MOST_SEEN_WHOLE, start_linear
 from napari_histograph.methods.pooling import Ensemble, run
 from napari_histograph.nn.bag import BagNetwork, Output
 from napari_histograph.nn.diffpool import WeightedDiffPool, entropy_loss, link_loss
@@ -166,7 +166,9 @@ class PoolingLesson:
             own = [index for index in self._split.training if self._split.labels[index] == label]
             strengths = []
             for index in own[:: len(own) // _SLIDES_FOR_SCALE + 1]:
-                evidence = self.network.reasons(self._bags[index], Progress())[1]
+                # A stop waits for this, and on large slides all the networks would take minutes.
+                count = 1 if self._bags.sizes[index] > MOST_SEEN_WHOLE else None
+                evidence = self.network.reasons(self._bags[index], Progress(), count)[1]
                 support = evidence[:, label].clamp(min=0)
                 strengths.append(float(support.square().sum() / support.sum().clamp(min=1e-9)))
             # A model that has learnt little must not have its faint evidence drawn as strong.

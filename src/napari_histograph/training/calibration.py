@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -28,6 +27,8 @@ def calibrate(
     A few slides that are all called right would ask for certainty. So, as in Platt's method, each
     label is doubted a little: by one part in two more than the number of `witnesses`.
     """
+    from scipy.optimize import minimize_scalar  # Slow to import, and predicting never needs it.
+
     labels = torch.tensor([split.labels[index] for index in split.validation])
     doubt = 2 / (witnesses + 2)
 

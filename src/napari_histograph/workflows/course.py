@@ -79,7 +79,7 @@ class Course:
 
     def learn(self, split: Split, progress: Progress) -> Learnt:
         checkpoint = cache_folder() / CHECKPOINTS / f"{self.key(split)}.pt"
-        lesson = self.trainer.lesson(split, progress.silent())
+        lesson = self.trainer.lesson(split, progress.preliminary())
         return Learnt(
             lesson, fit(lesson, split, self.trainer.recipe, progress, checkpoint), checkpoint
         )
