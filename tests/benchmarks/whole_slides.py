@@ -71,7 +71,7 @@ def main():
             for method in args.methods:
                 model, seconds = timed(hg.train, out / "train", out / method, method=method)
                 done = hg.evaluate(out / "test", out / f"{method}-test", model=model.folder)
-                found = next(iter(done.methods.values())).estimates
+                found = next(iter(done.methods.values())).scores
                 print(
                     f"{method}, seed {seed}: trained in {seconds:.0f} s; macro-F1 "
                     f"{found['macro_f1'].value:.3f}; AUC {found['auc'].value:.3f}"
