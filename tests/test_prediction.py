@@ -48,7 +48,7 @@ def test_a_clusters_most_typical_patch_is_the_nearest_to_its_mean(model, slide):
     result = hg.classify(model, slide)
     cluster = np.bincount(result.explanation.clusters[:, 1]).argmax()
     members = np.flatnonzero(result.explanation.clusters[:, 1] == cluster)
-    features = result.features.values[members]
+    features = np.sqrt(result.features.values[members])  # As the clusters were formed.
     nearest = members[np.linalg.norm(features - features.mean(axis=0), axis=1).argsort()[:3]]
     assert result.explanation.typical_patches(2, cluster, 3).tolist() == nearest.tolist()
 
