@@ -28,7 +28,9 @@ def start_linear(
     normals: Sequence[int],
     progress: Progress,
 ) -> list[dict[int, Tensor]]:
-    """The validation slides say whether the finding is a focus. With none, it is one.
+    """The validation slides say whether the finding is a focus.
+
+    With none, it is one if the normal class is known.
 
     Args:
         weights: for each network, those of all the slides.
@@ -66,7 +68,8 @@ def start_linear(
         large = [index for index in lesson if bags.sizes[index] > MOST_SEEN_WHOLE]
         drawn = (_chances(slides, saliences, rows) for rows in read(large))
         chances.append(dict(zip(large, drawn, strict=True)))
-    kind = _best(torch.cat(logits, dim=1), split) if logits else -1 if len(normals) == 1 else 0
+    unvalidated = -1 if len(normals) == 1 else 0
+    kind = _best(torch.cat(logits, dim=1), split) if logits else unvalidated
     for network, found in zip(networks, candidates, strict=True):
         network.start_from(found[kind])
     return chances

@@ -60,15 +60,19 @@ def find_salience(
     """
     members = _members(labels, weights)
     plain = members @ slides.plain
-    means, rounds = (plain, _BLUNT + _SHARP) if guess is None else (members @ guess, _SHARP)
+    start, rounds = (plain, _BLUNT + _SHARP) if guess is None else (members @ guess, _SHARP)
     patches, owners = slides.sample
     shares = (members.mean(dim=0) / owners.bincount())[owners]
     whiten = _whitening(patches - plain[labels[owners]], shares, shrinkage)
-    for sharpness in rounds:
+
+    def sharpened(means: Tensor, sharpness: float) -> Tensor:
         found = means[torch.arange(len(means)) != normal].mean(dim=0, keepdim=True)
         lead = whiten(found - (means[normal] + plain[normal]) / 2)[0]
-        salience = lead * sharpness / (patches @ lead).std().clamp(min=1e-6)
-        means = members @ slides.pooled(salience)
+        return lead * sharpness / (patches @ lead).std().clamp(min=1e-6)
+
+    salience = sharpened(start, rounds[0])
+    for sharpness in rounds[1:]:
+        salience = sharpened(members @ slides.pooled(salience), sharpness)
     return salience
 
 

@@ -33,12 +33,15 @@ class Slides:
 
     def pooled(self, salience: Tensor) -> Tensor:
         """(S, D) each slide's mean under that attention."""
+        return self._pool(salience) if salience.any() else self.plain
+
+    def _pool(self, salience: Tensor) -> Tensor:
         means = [(self.attention(salience, rows) @ rows).cpu() for rows in self.read()]
         return self.standardise(torch.stack(means))
 
     @cached_property
     def plain(self) -> Tensor:
-        return self.pooled(torch.zeros_like(self.mean))
+        return self._pool(torch.zeros_like(self.mean))
 
     @cached_property
     def sample(self) -> tuple[Tensor, Tensor]:
