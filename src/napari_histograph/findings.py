@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from napari_histograph.files.discovery import fold
 from napari_histograph.imaging.grid import Floats, Integers
 from napari_histograph.imaging.patch_map import Raster, paint
-from napari_histograph.result import NOTHING_FOUND, Call, Result, percent
+from napari_histograph.result import Call, Result, percent
 
 # A patch counts as evidence from this share of the model's scale.
 EVIDENCE_SHARE = 0.25
@@ -132,8 +132,9 @@ def collapse_warning(found: list[Cluster]) -> str:
 
 def _local_calls(result: Result) -> tuple[NDArray[np.str_], NDArray[np.bool_]]:
     """The class that each part speaks for, and whether that is a finding."""
-    classes = np.array([fold(label) for label in result.require_call().classes])
-    quiet, strength = np.isin(classes, NOTHING_FOUND), strengths(result).copy()
+    call = result.require_call()
+    classes = np.array([fold(label) for label in call.classes])
+    quiet, strength = np.array(call.classes) == call.normal, strengths(result).copy()
     if result.explanation and quiet.any():  # Faint evidence for a finding is no finding.
         strength[:, quiet] = EVIDENCE_SHARE
     winners = strength.argmax(axis=1)

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from napari_histograph.errors import StorageError
 from napari_histograph.files.discovery import fold
@@ -85,10 +86,19 @@ class Graph:
         return self.pairs[rows, 1 - sides][self.joined[rows]]
 
 
+def normal_by_name(saved: dict[str, Any]) -> str | None:
+    """Version 1 of models and results did not record their normal class, and went by its name."""
+    classes = {fold(label): label for label in saved.get("classes", ())}
+    return next(
+        (classes[name] for name in ("normal", "benign", "negative") if name in classes), None
+    )
+
+
 class Call(BaseModel, frozen=True):
     """A model's verdict on a slide.
 
     Attributes:
+        normal: the class that means nothing was found, if the model has one.
         rules: what the sum, product and max rules each said, if tiles voted.
         model: identifies the model's weights and settings.
         key: identifies the slide, patches, features and model that together gave the verdict.
@@ -97,6 +107,7 @@ class Call(BaseModel, frozen=True):
     """
 
     classes: tuple[str, ...]
+    normal: str | None = Field(default_factory=normal_by_name)
     probabilities: tuple[float, ...]
     prediction: str
     rules: dict[str, str]
@@ -128,7 +139,7 @@ class Call(BaseModel, frozen=True):
     @property
     def finding(self) -> str:
         """The likeliest class that means something was found: the one whose evidence to show."""
-        return max(self.classes, key=lambda c: (fold(c) not in NOTHING_FOUND, self.by_class[c]))
+        return max(self.classes, key=lambda c: (c != self.normal, self.by_class[c]))
 
 
 def percent(probability: float) -> str:

@@ -124,8 +124,11 @@ class TrainingSettings(_Validated):
 
 
 class CohortSettings(_Validated):
-    """Which slides belong to one patient."""
+    """Which of a sheet's columns is which, and which slides belong to one patient."""
 
+    slide_column: str | None = None
+    label_column: str | None = None
+    patient_column: str | None = None
     patients: PatientSource = "auto"
     patient_pattern: str | None = None
 

@@ -34,7 +34,7 @@ class Verdict(QWidget):
 
     def _list_classes(self, call: Call) -> None:
         """The likeliest first, each in the colour of its votes."""
-        classes = zip(call.probabilities, call.classes, class_colours(call.classes), strict=True)
+        classes = zip(call.probabilities, call.classes, class_colours(call), strict=True)
         for row, (probability, label, colour) in enumerate(sorted(classes, reverse=True)):
             bar = QProgressBar(textVisible=False, value=round(100 * probability))
             bar.setFixedHeight(10)

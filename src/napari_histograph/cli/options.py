@@ -74,12 +74,21 @@ Encoder = Annotated[
     ),
 ]
 
+SlideColumn = Annotated[
+    str | None, _setting("slide_column", "The sheet's column that names the slides.", "Cohort")
+]
+LabelColumn = Annotated[
+    str | None, _setting("label_column", "The sheet's column that holds the classes.", "Cohort")
+]
+PatientColumn = Annotated[
+    str | None, _setting("patient_column", "The sheet's column that names the patients.", "Cohort")
+]
 Patients = Annotated[
-    str | None, _setting("patients", "Where patients come from.", "Patients", PatientSource)
+    str | None, _setting("patients", "Where patients come from.", "Cohort", PatientSource)
 ]
 PatientPattern = Annotated[
     str | None,
-    _setting("patient_pattern", "A regular expression for the patient in a file name.", "Patients"),
+    _setting("patient_pattern", "A regular expression for the patient in a file name.", "Cohort"),
 ]
 Method = Annotated[str | None, _setting("method", "The classifier.", "Training", MethodName)]
 Methods = Annotated[
@@ -106,7 +115,7 @@ NormalClass = Annotated[
     str | None,
     _setting(
         "normal_class",
-        "The class for nothing found, if not normal, benign or negative.",
+        "The class that means nothing was found, or none. Default: worked out in training.",
         "Training",
     ),
 ]

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.annotations.annotation import Colour as Colour
-from napari_histograph.files.discovery import fold
-from napari_histograph.result import NOTHING_FOUND
+from napari_histograph.result import Call
 
 TISSUE: Colour = (0, 158, 115)
 PATCHES: Colour = (86, 180, 233)
@@ -72,9 +71,9 @@ def cluster_palette(clusters: NDArray[np.int32]) -> dict[int, Colour]:
     return {number: category_colour(number) for number in np.unique(clusters).tolist()}
 
 
-def class_colours(classes: Sequence[str]) -> list[Colour]:
+def class_colours(call: Call) -> list[Colour]:
     """A class that means "nothing found" is sky blue, so that the first finding is orange."""
-    quiet = next((label for label in classes if fold(label) in NOTHING_FOUND), None)
+    classes, quiet = call.classes, call.normal
     numbers = (number for number in count(1) if not (quiet and number == _SKY_BLUE))
     return [category_colour(_SKY_BLUE if label == quiet else next(numbers)) for label in classes]
 

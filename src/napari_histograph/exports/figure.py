@@ -55,7 +55,7 @@ def overlay(result: Result, layer: str) -> Raster:
                 return paint(grid, np.array(table).astype(np.uint8)[clusters])
     for level, ballot in enumerate(result.ballots):
         if layer == votes_name(level):
-            return draw_votes(ballot, result.require_call().classes)
+            return draw_votes(ballot, result.require_call())
     if result.second and layer == SECOND:
         return overlay(result.second, main_layer(result.second))
     if result.second and layer == DISAGREEMENT:

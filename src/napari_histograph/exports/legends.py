@@ -47,8 +47,8 @@ def legend(result: Result, layer: str) -> Legend:
                 return [(colour, result.review.cluster_title(level, n)) for n, colour in found]
     for level, ballot in enumerate(result.ballots):
         if layer == names.votes_name(level):
-            classes = result.require_call().classes
-            palette = list(zip(colours.class_colours(classes), classes, strict=True))
+            call = result.require_call()
+            palette = list(zip(colours.class_colours(call), call.classes, strict=True))
             voted = [palette[winner] for winner in sorted(set(ballot.winners.tolist()))]
             return voted + [(colours.DECIDING, "decided the call")] * (not ballot.deciding.all())
     return FIXED.get(layer, [])

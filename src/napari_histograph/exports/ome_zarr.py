@@ -69,8 +69,9 @@ def _labels(
 ) -> Iterator[tuple[str, NDArray[Any], dict[int, tuple[colours.Colour, str]]]]:
     """Each label image's name and values, and each value's colour and meaning."""
     yield "tissue", result.tissue.mask, {1: (colours.TISSUE, "tissue")}
-    classes = result.call.classes if result.call else ()
-    by_class = dict(enumerate(zip(colours.class_colours(classes), classes, strict=True), 1))
+    by_class = {}
+    if call := result.call:
+        by_class = dict(enumerate(zip(colours.class_colours(call), call.classes, strict=True), 1))
     if result.explanation:
         for level, clusters in enumerate(result.explanation.clusters.T, 1):
             palette = colours.cluster_palette(clusters).items()

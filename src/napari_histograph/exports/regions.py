@@ -87,7 +87,7 @@ def _explained(result: Result) -> Iterator[tuple[str, str, NDArray[np.bool_], co
     strong = findings.strengths(result) >= findings.EVIDENCE_SHARE
     for index, label in enumerate(result.call.classes):
         name = names.evidence_name(label)
-        yield name, name, strong[:, index], colours.class_colours(result.call.classes)[index]
+        yield name, name, strong[:, index], colours.class_colours(result.call)[index]
 
 
 def _votes(result: Result, ballot: Ballot) -> Iterator[Annotation]:
@@ -96,7 +96,7 @@ def _votes(result: Result, ballot: Ballot) -> Iterator[Annotation]:
     groups = [
         (f"Level {level} votes for {label}", ballot.winners == index, colour)
         for index, (label, colour) in enumerate(
-            zip(classes, colours.class_colours(classes), strict=True)
+            zip(classes, colours.class_colours(result.require_call()), strict=True)
         )
     ]
     if not ballot.deciding.all() and not level:

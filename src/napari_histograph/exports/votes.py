@@ -1,23 +1,21 @@
 """A level of the quad-tree as a picture: colour for a tile's vote, opacity for its confidence."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from napari_histograph.exports import colours
 from napari_histograph.imaging.patch_map import Raster
-from napari_histograph.result import Ballot
+from napari_histograph.result import Ballot, Call
 
 _LONGEST_SIDE, _LEAST_FOR_BORDERS, _BORDER = 2048, 6, 3
 _DOUBTFUL, _CERTAIN = 15, 120
 
 
-def draw_votes(ballot: Ballot, classes: Sequence[str]) -> Raster:
+def draw_votes(ballot: Ballot, call: Call) -> Raster:
     """RGBA. If only some tiles made the call, those are framed in black."""
-    chance = 1 / len(classes)
+    chance = 1 / len(call.classes)
     likelihood = ballot.probabilities[np.arange(len(ballot.winners)), ballot.winners]
     opacity = np.interp(likelihood, (chance, 1), (_DOUBTFUL, _CERTAIN))
-    tints = np.array(colours.class_colours(classes))[ballot.winners]
+    tints = np.array(colours.class_colours(call))[ballot.winners]
     framed = ballot.deciding & ~ballot.deciding.all()
     fills = ballot.tiling.paint(np.column_stack([tints, opacity]).astype(np.uint8))
     frames = np.column_stack(

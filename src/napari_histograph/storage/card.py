@@ -9,7 +9,7 @@ from napari_histograph.errors import ModelError
 from napari_histograph.files.identity import digest
 from napari_histograph.metrics.scores import Scores
 from napari_histograph.progress import Epoch
-from napari_histograph.result import Provenance
+from napari_histograph.result import Provenance, normal_by_name
 from napari_histograph.settings import Recipe
 from napari_histograph.storage.manifest import Manifest, read_versioned
 
@@ -44,7 +44,7 @@ class ModelCard(Manifest, frozen=True):
         seen: a hash of each slide that it learnt from, so that none is taken for a test.
     """
 
-    format_version: int = 1
+    format_version: int = 2
     histograph_version: str
     classes: tuple[str, ...] = Field(min_length=2)
     settings: Recipe
@@ -66,6 +66,13 @@ class ModelCard(Manifest, frozen=True):
         if not agrees or len(set(self.classes)) < len(self.classes):
             raise ValueError("its classes, method and facts disagree")
         return self
+
+    @property
+    def normal(self) -> str | None:
+        """The class that means nothing was found."""
+        if isinstance(self.facts, TileFacts):
+            return self.facts.normal_class
+        return normal_by_name({"classes": self.classes})
 
     @property
     def identity(self) -> str:

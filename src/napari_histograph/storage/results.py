@@ -43,7 +43,7 @@ _PARTS = {
 
 
 class Record(Manifest, frozen=True):
-    format_version: int = 1
+    format_version: int = 2
     slide: SlideInfo
     call: Call
     region: Region | None = None

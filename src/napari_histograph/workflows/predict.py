@@ -100,6 +100,7 @@ class _Classifier:
         card, classes = self.card, self.card.classes
         call = Call(
             classes=classes,
+            normal=card.normal,
             probabilities=tuple(verdict.probabilities),
             prediction=classes[verdict.winner],
             rules={rule: classes[named] for rule, named in zip(RULES, verdict.rules, strict=False)},
