@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -68,3 +69,12 @@ def voting_model(cohort, private_cache, tmp_path_factory):
 def slide(tmp_path_factory):
     """A small pyramid with a tumour in it."""
     return write_slide(tmp_path_factory.mktemp("slide") / "biopsy.ome.tif")
+
+
+@pytest.fixture
+def desk(cohort, slide, tmp_path, monkeypatch):
+    """The current folder, with the files that the manual's examples name."""
+    shutil.copytree(cohort, tmp_path / "cohort")
+    shutil.copy(slide, tmp_path / "biopsy.svs")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
@@ -26,14 +25,6 @@ def examples(page, language):
 def run(page):
     for line in "".join(examples(page, "sh")).splitlines():
         assert CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False).exit_code == 0
-
-
-@pytest.fixture
-def desk(cohort, slide, tmp_path, monkeypatch):
-    shutil.copytree(cohort, tmp_path / "cohort")
-    shutil.copy(slide, tmp_path / "biopsy.svs")
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
 
 
 def test_the_commands_run(desk):
