@@ -18,6 +18,7 @@ from napari_histograph.threads import ahead, cores
 
 Pixels = NDArray[np.uint8]
 GLASS = 255
+NO_POSITIONS = "No positions: each square is a row of the file, in order. This is no map of tissue."
 MAX_PIXELS_WITHOUT_PYRAMID = 10**9
 # Scanners round level sizes, so a level of nominal factor 4 is 4.0003. It still serves for 4.
 _LEVEL_SLACK = 1.02
@@ -36,6 +37,7 @@ class SlideInfo(BaseModel, frozen=True):
     Attributes:
         fingerprint: follows its content, wherever it is copied.
         corner: x and y of the scanned area, from which QuPath counts.
+        positioned: False for features with no positions, whose squares only stand for rows.
         revision: changes with any edit. It is not stored.
         scanner: as exact as the file says. It may hold a serial number, so it is not stored.
     """
@@ -48,6 +50,7 @@ class SlideInfo(BaseModel, frozen=True):
     scanned: bool
     fingerprint: str
     corner: tuple[int, int] = (0, 0)
+    positioned: bool = True
     revision: str = Field("", exclude=True)
     scanner: str = Field("", exclude=True)
 
@@ -57,6 +60,8 @@ class SlideInfo(BaseModel, frozen=True):
         return digest(self.fingerprint)[:16]
 
     def summary(self) -> str:
+        if not self.positioned:
+            return NO_POSITIONS
         size = f"{self.mpp:.4g} µm per pixel" if self.mpp else "pixel size unknown"
         levels = f"{self.levels} level{'s' * (self.levels > 1)}"
         return f"{self.width:,} × {self.height:,} pixels, {levels}, {size}"
