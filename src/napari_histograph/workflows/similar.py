@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_histograph.errors import SlideError, StorageError
+from napari_histograph.files.identity import same_slide
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Level, Pixels
 from napari_histograph.result import FeatureSet, Result
@@ -61,7 +62,7 @@ def like_it_in_training(result: Result, patch: int, count: int, side: int) -> li
         path, fingerprint, label = examples.slides[number]
         try:
             with open_slide(path) as slide:
-                if slide.info().fingerprint != fingerprint:
+                if not same_slide(slide.info().fingerprint, fingerprint):
                     raise SlideError(slide.path, "has changed.")
                 found.append(
                     TrainingPatch(
