@@ -1,92 +1,291 @@
-"""Find pen marks.
+"""Find pen marks, on glass and over tissue.
 
-Colour alone would also take blood, a trichrome's collagen or a blue counterstain for ink. But ink
-lies on the coverslip, out of focus: so each mark of an ink's colour is looked at closely, and is
-ink only if it shows no cells.
+Colour alone would also take blood, dense tumour, a trichrome's collagen or a blue counterstain for
+ink. So colour only proposes marks. Ink lies on the coverslip: on glass it shows no cells, and over
+tissue it dims them, along a stroke whose colour the tissue beside it lacks.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_histograph.imaging.masks import (
+    Mask,
+    closed,
+    contrast,
+    density,
+    distance_to,
+    extremes,
+    joined_to,
+    opened,
+)
 from napari_histograph.imaging.slide import Level, Pixels, Slide
 from napari_histograph.settings import DEFAULT_MPP
 
-Mask = NDArray[np.bool_]
-
-_LEAST_AREA, _MOST_MARKS, _HALO = 20, 100, 7  # In pixels of the mask.
+_MOST_MARKS, _SPECK = 60, 12
 _LOOKS, _LOOK_PIXELS, _LOOK_MPP = 7, 24, 2.0
-_FLAT = 10  # Grey levels between neighbouring pixels.
-# Blood and mucin are flat too, but lie within tissue: a pen mark has this much of its rim on glass.
-_RIM_ON_GLASS = 0.3
-# A line this thin has no inside to look at. It is ink if nearly all of its rim is on glass.
-_HAIRLINE, _HAIRLINE_ON_GLASS = 2, 0.85
+# Grey levels: between the neighbouring pixels of a flat mark; and where glass and dense ink end.
+_FLAT, _GLASS, _DENSE = 10, 228, 60
+_SMOOTH = 4
+# Shares of a mark's surroundings.
+_ON_GLASS, _ONLY_GLASS, _STRAY = 0.3, 0.85, 0.1
+# A stroke's length in widths. Vessels and folds are long too, so a stain's colour needs more.
+_STROKE, _STROKE_SPAN, _LONG_SPAN = 4, 0.08, 0.35
+_MOST = 0.25  # Of all that has their colour: marks that make up less may be a stain's.
+_NEAT, _EVEN, _ALIKE = 0.7, 0.85, 0.985
+_HAIRLINE = 2.5  # Half-width in pixels, of a line with no inside to look at.
+
+Spans = tuple[tuple[int, int, int], ...]
 # Spans of OpenCV's hue, which is half the angle, and the saturation from which each may be ink. The
 # nearer to haematoxylin and eosin, the stronger it has to be.
-_INKS = (
-    ((30, 116, 30), (117, 123, 70), (124, 130, 150)),  # Green and blue.
-    ((173, 176, 90), (177, 179, 60), (0, 4, 60), (5, 29, 90)),  # Red, orange and yellow.
-    ((131, 160, 185),),  # Purple.
-)
+_BLUE_GREEN: Spans = ((35, 110, 25), (111, 116, 55), (117, 123, 90), (124, 128, 150))
+_RED: Spans = ((171, 173, 110), (174, 176, 80), (177, 179, 60), (0, 4, 60))
+_YELLOW: Spans = ((5, 34, 90),)
+_PURPLE: Spans = ((129, 170, 175),)
+# The same for a mark's fading edge.
+_FAINT_BLUE_GREEN: Spans = ((20, 116, 12), (117, 123, 40), (124, 130, 90))
+_FAINT_RED: Spans = ((169, 171, 90), (172, 179, 20), (0, 6, 20))
+_FAINT_YELLOW: Spans = ((0, 40, 20), (177, 179, 40))
+_FAINT_PURPLE: Spans = ((125, 172, 140),)
 
 
-def find_ink(slide: Slide, picture: Pixels, found: Mask) -> Mask:
-    """`picture` is the whole slide with white glass, and `found` is what stands out from that."""
-    ink = np.zeros(found.shape, np.uint8)
-    for colour in _ink_colours(picture):
-        if np.count_nonzero(colour := colour & found) < _LEAST_AREA:
+@dataclass(frozen=True, eq=False)
+class _Pen:
+    """Where a picture has one kind of colour.
+
+    Attributes:
+        like_tissue: blood, pigment or a dense H&E can have it, with as little texture as ink.
+    """
+
+    strong: Mask
+    faint: Mask
+    like_tissue: bool
+
+
+@dataclass(frozen=True, eq=False)
+class _View:
+    """The whole of `slide`, with white glass."""
+
+    slide: Slide
+    picture: Pixels
+
+    @cached_property
+    def low(self) -> Pixels:
+        return extremes(self.picture)[1]
+
+    @cached_property
+    def grey(self) -> Pixels:
+        return cv2.cvtColor(self.picture, cv2.COLOR_RGB2GRAY)
+
+    @cached_property
+    def texture(self) -> NDArray[np.float32]:
+        """Grey levels per pixel in the smoothest direction: ink is streaked along a stroke."""
+        return 255 * np.sqrt(cv2.cornerMinEigenVal(self.grey, 5).clip(min=0))
+
+    def close_texture(self, points: NDArray[np.int64], reach: float) -> float:
+        """At a power that shows cells, within `reach` of a few of these rows and columns."""
+        scale = self.slide.width / self.picture.shape[1]
+        room = 1.4 * reach * scale
+        step = max(min(_LOOK_MPP / (self.slide.mpp or DEFAULT_MPP), room / 8), 1)
+        count = int(np.clip(room / step, 3, _LOOK_PIXELS))
+        side, textures = count * step, []
+        for point in points[np.linspace(0, len(points) - 1, 2 * _LOOKS + 1)[1::2].astype(int)]:
+            y, x = ((point + 0.5) * scale - side / 2).clip(min=0)
+            look = self.slide.picture(x, y, side, side, Level(count, count))
+            textures.append(np.median(contrast(cv2.cvtColor(look, cv2.COLOR_RGB2GRAY))))
+        return float(np.median(textures))
+
+
+def find_ink(slide: Slide, picture: Pixels, least: float) -> Mask:
+    """With its soft rim. `least` is the area of the smallest mark that can show a pen was used."""
+    view, ink = _View(slide, picture), np.zeros(picture.shape[:2], bool)
+    for pen in _pens(view):
+        if np.count_nonzero(pen.strong) < least:
             continue
-        _, labels, stats, _ = cv2.connectedComponentsWithStats(colour.view(np.uint8))
-        for label in 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA])[:_MOST_MARKS]:
-            left, top, width, height, area = stats[label].tolist()
-            if area < _LEAST_AREA:
-                break
-            x, y = max(left - 2 * _HALO, 0), max(top - 2 * _HALO, 0)
-            box = np.s_[y : top + height + 2 * _HALO, x : left + width + 2 * _HALO]
-            mark = (labels[box] == label).view(np.uint8)
-            halo = _grown(mark)
-            rim = _grown(halo) > halo
-            on_glass = 1 - found[box][rim].mean() if rim.any() else 0
-            if on_glass < _RIM_ON_GLASS:
-                continue
-            depths = cv2.distanceTransform(np.pad(mark, 1), cv2.DIST_C, 3)[1:-1, 1:-1]
-            hairline = np.percentile(depths[mark != 0], 90) <= _HAIRLINE
-            if (hairline and on_glass >= _HAIRLINE_ON_GLASS) or _is_flat(
-                slide, depths, (x, y), slide.width / found.shape[1]
-            ):
-                ink[box] |= halo
-    return ink.view(bool)
+        marks = list(_marks(view, pen))
+        sure = [mark for mark in marks if mark.area >= least and mark.is_ink()]
+        if not pen.like_tissue and sum(mark.area for mark in sure) < _MOST * pen.strong.sum():
+            sure = [mark for mark in sure if mark.stands_out()]  # The rest may be nuclei.
+        if sure:
+            ink |= _with_rim(
+                pen, sure + [mark for mark in marks if mark.is_trace(sure[0])], sure[0].reach
+            )
+    return ink
 
 
-def _grown(mask: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    return cv2.dilate(mask, np.ones((_HALO, _HALO), np.uint8))
+def _pens(view: _View) -> Iterator[_Pen]:
+    hue, saturation, value = cv2.split(cv2.cvtColor(view.picture, cv2.COLOR_RGB2HSV))
 
-
-def _ink_colours(picture: Pixels) -> Iterator[Mask]:
-    hue, saturation, value = cv2.split(cv2.cvtColor(picture, cv2.COLOR_RGB2HSV))
-    for family in _INKS:
+    def within(spans: Spans) -> Mask:
         limits = np.full(256, 255, np.uint8)
-        for first, last, least in family:
+        for first, last, least in spans:
             limits[first : last + 1] = least
-        yield saturation > cv2.LUT(hue, limits)
-    yield (value <= 150) & (saturation.astype(np.uint16) * value <= 25 * 255)
+        return saturation > cv2.LUT(hue, limits)
+
+    def grey(brightest: int, power: float) -> Mask:
+        """The least optical density of the three is at least `power` times the greatest."""
+        limits = (255 * (np.arange(256) / 255) ** power).clip(max=brightest).astype(np.uint8)
+        return value <= np.maximum(cv2.LUT(view.low, limits), _DENSE)
+
+    shaded = grey(115, 0.55) | grey(235, 0.82)
+    yield _Pen(within(_BLUE_GREEN), within(_FAINT_BLUE_GREEN) | shaded, False)
+    yield _Pen(grey(95, 0.58) | grey(175, 0.8), shaded, False)
+    yield _Pen(within(_RED), within(_FAINT_RED), True)
+    yield _Pen(within(_YELLOW), within(_FAINT_YELLOW), True)
+    yield _Pen(within(_PURPLE), within(_FAINT_PURPLE), True)
 
 
-def _is_flat(
-    slide: Slide, depths: NDArray[np.float32], corner: tuple[int, int], scale: float
-) -> bool:
-    """`depths` are from a mark's edge, in pixels of the mask. Each is `scale` level-0 pixels."""
-    inner = np.argwhere(depths >= np.percentile(depths[depths > 0], 75))
-    step = max(_LOOK_MPP / (slide.mpp or DEFAULT_MPP), 1)
-    contrasts = []
-    for row, column in inner[np.linspace(0, len(inner) - 1, 2 * _LOOKS + 1)[1::2].astype(int)]:
-        count = int(np.clip((2 * depths[row, column] - 2) * scale / step, 3, _LOOK_PIXELS))
-        side = count * step
-        x, y = ((np.array([column, row]) + corner + 0.5) * scale - side / 2).clip(min=0)
-        grey = cv2.cvtColor(
-            slide.picture(x, y, side, side, Level(count, count)), cv2.COLOR_RGB2GRAY
+def _marks(view: _View, pen: _Pen) -> Iterator["_Mark"]:
+    """The largest first. A dry pen's streaks make one mark."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(closed(pen.strong, 1).view(np.uint8))
+    for label in 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA])[:_MOST_MARKS]:
+        left, top, width, height, area = stats[label].tolist()
+        if area < _SPECK:
+            return
+        room = 8 + min(width, height) // 3
+        box = np.s_[
+            max(top - room, 0) : top + height + room, max(left - room, 0) : left + width + room
+        ]
+        yield _Mark(view, pen, box, labels[box] == label, area)
+
+
+@dataclass(frozen=True, eq=False)
+class _Mark:
+    """`mask` covers `box` of the view."""
+
+    view: _View
+    pen: _Pen
+    box: tuple[slice, slice]
+    mask: Mask
+    area: int
+
+    def is_ink(self) -> bool:
+        grey = self.view.grey[self.box]
+        if not self._around.any() or np.median(grey[self.mask]) >= np.percentile(
+            grey[self._around], 75
+        ):
+            return False  # Ink is darker than what lies beside it. Tinted glass is not.
+        if self.reach <= _HAIRLINE:
+            return self.on_glass >= _ONLY_GLASS and self._is_stroke() and not self.pen.like_tissue
+        if self.on_glass >= _ON_GLASS and self._is_flat():
+            return True
+        if self.stray > _STRAY:
+            return False
+        if self._is_stroke():
+            return (self.evenness >= _NEAT and self._is_flat()) or self._dims_tissue()
+        dense = float(np.median(self.view.low[self.box][self._inside])) <= _DENSE
+        return not self.pen.like_tissue and dense and self._is_flat()
+
+    def is_trace(self, of: "_Mark") -> bool:
+        """Whether the pen that drew one mark drew this too, as a dot or where it ran dry."""
+        if self.stray > 2 * _STRAY:
+            return False
+        alike = float(self.colour @ of.colour) >= _ALIKE
+        if self.pen.like_tissue:
+            return alike and self.on_glass >= _ON_GLASS
+        solid = self.reach > _HAIRLINE and self.texture <= self.texture_beside
+        return self.on_glass >= _ONLY_GLASS or (solid and (alike or self._is_flat()))
+
+    def stands_out(self) -> bool:
+        long = self.area / (2 * self.reach) >= _LONG_SPAN * max(self.view.low.shape)
+        return long or self.on_glass >= _ONLY_GLASS
+
+    def _is_stroke(self) -> bool:
+        demand = 2 if self.pen.like_tissue else 1
+        width = 2 * self.reach
+        least = max(_STROKE * width, _STROKE_SPAN * max(self.view.low.shape))
+        return self.area / width >= demand * least
+
+    def _is_flat(self) -> bool:
+        return self.texture <= _SMOOTH and self._close_texture(self._inside) <= _FLAT
+
+    def _dims_tissue(self) -> bool:
+        beside = self._around & ~self._glass
+        return (
+            self.on_glass < _ONLY_GLASS
+            and bool(beside.any())
+            and self.evenness >= _EVEN
+            and self.texture <= self.texture_beside * (0.6 if self.pen.like_tissue else 1)
+            and self._close_texture(self._inside) <= max(self._close_texture(beside), _FLAT)
         )
-        contrasts.append(np.median(cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3)))))
-    return bool(np.median(contrasts) <= _FLAT)
+
+    def _close_texture(self, where: Mask) -> float:
+        corner = np.array([side.start for side in self.box])
+        return self.view.close_texture(np.argwhere(where) + corner, self.reach / 2)
+
+    @cached_property
+    def _depths(self) -> NDArray[np.float32]:
+        return distance_to(~np.pad(self.mask, 1))[1:-1, 1:-1]
+
+    @cached_property
+    def reach(self) -> float:
+        """Half its width."""
+        return float(np.percentile(self._depths[self.mask], 90))
+
+    @property
+    def length(self) -> float:
+        """In widths."""
+        return self.area / (2 * self.reach) ** 2
+
+    @cached_property
+    def evenness(self) -> float:
+        """How little of it changes when its outline is smoothed. A stain's outline is ragged."""
+        strong = self.mask & self.pen.strong[self.box]
+        smooth = density(self.mask, self.reach) > 0.5
+        return self._share(smooth & strong, smooth | strong)
+
+    @cached_property
+    def colour(self) -> NDArray[np.float64]:
+        """The direction of its optical density, which is the same for thick ink and thin."""
+        pixels = self.view.picture[self.box][self.mask & self.pen.strong[self.box]]
+        absorbed = np.log(256 / (np.median(pixels, axis=0) + 1))
+        return absorbed / np.linalg.norm(absorbed)
+
+    @cached_property
+    def _inside(self) -> Mask:
+        return self._depths >= self.reach / 2
+
+    @cached_property
+    def _around(self) -> Mask:
+        """A band beyond its soft rim."""
+        away = distance_to(self.mask)
+        return (away > 2 + self.reach / 2) & (away <= 6 + self.reach)
+
+    @cached_property
+    def _glass(self) -> Mask:
+        return self.view.low[self.box] >= _GLASS
+
+    def _share(self, mask: Mask, of: Mask) -> float:
+        return int(np.count_nonzero(mask & of)) / max(int(np.count_nonzero(of)), 1)
+
+    @cached_property
+    def on_glass(self) -> float:
+        return self._share(opened(self._glass, 1), self._around & ~self.pen.strong[self.box])
+
+    @cached_property
+    def stray(self) -> float:
+        """The share of its surroundings that has its colour."""
+        return self._share(self.pen.strong[self.box], self._around)
+
+    @cached_property
+    def texture(self) -> float:
+        return float(np.median(self.view.texture[self.box][self._inside]))
+
+    @property
+    def texture_beside(self) -> float:
+        beside = self._around & ~self._glass
+        return float(np.median(self.view.texture[self.box][beside])) if beside.any() else 0
+
+
+def _with_rim(pen: _Pen, marks: list[_Mark], reach: float) -> Mask:
+    """The marks, what fades out from them, and a margin. `reach` is half the nib's width."""
+    ink = np.zeros_like(pen.strong)
+    for mark in marks:
+        ink[mark.box] |= mark.mask
+    near = distance_to(ink) <= 4 + 1.5 * reach
+    ink = joined_to(ink, ink | (near & (pen.faint | pen.strong)))
+    return distance_to(closed(ink, 2)) <= min(1.5 + reach / 8, 4)
