@@ -10,7 +10,7 @@ from napari_histograph._napari.parts import Folding, button, row
 from napari_histograph._napari.tools import Tool
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.annotations.annotation import Annotation
-from napari_histograph.annotations.reading import SUFFIXES
+from napari_histograph.annotations.reading import FORMATS, SUFFIXES
 from napari_histograph.errors import SettingsError
 from napari_histograph.exports.colours import group_colours
 from napari_histograph.exports.names import TISSUE
@@ -26,9 +26,7 @@ class AnnotationsPanel(Folding):
         def action(text: str, work: Callable[[], None], tip: str) -> object:
             return button(text, lambda: self.jobs.attempt(work), tip)
 
-        self.import_button = action(
-            "Import…", self._choose_file, "QuPath GeoJSON, or ASAP or ImageScope XML."
-        )
+        self.import_button = action("Import…", self._choose_file, f"{FORMATS}.")
         self.draw_button = Tool(
             workspace, "Draw", "add_polygon_lasso", self._layer, "Then drag round an area."
         )

@@ -1,1 +1,1 @@
-"""Outlines from and for other programs: QuPath, ASAP and ImageScope."""
+"""Outlines from and for other programs: QuPath, ASAP, ImageScope and HALO."""

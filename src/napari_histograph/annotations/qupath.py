@@ -1,8 +1,10 @@
 """QuPath's GeoJSON, in and out. It counts from the `corner` of the scanned area."""
 
+import ast
 import json
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,29 +14,52 @@ from napari_histograph.annotations.annotation import Annotation, Colour
 from napari_histograph.files.atomic import whole_file
 
 
-def parse(content: bytes) -> Iterator[Annotation]:
+def parse(text: str) -> Iterator[Annotation]:
     """A collection, a bare list, one feature or one geometry."""
-    top = json.loads(content)
-    for feature in top if isinstance(top, list) else top.get("features", [top]):
-        geometry = feature["geometry"] if feature["type"] == "Feature" else feature
-        if geometry is None:
-            continue
-        said = feature.get("properties") or {}
-        kind = said.get("classification") or {}
-        kind = {"name": kind} if isinstance(kind, str) else kind
-        label = kind.get("name") or ": ".join(kind.get("names", ()))
+    return _objects(json.loads(text))
+
+
+def _objects(node: Any) -> Iterator[Annotation]:
+    if isinstance(node, list) or "features" in node:
+        for member in node if isinstance(node, list) else node["features"]:
+            yield from _objects(member)
+        return
+    geometry = node.get("geometry") if node["type"] == "Feature" else node
+    said = node.get("properties") or {}
+    if geometry and said.get("objectType") != "root":
+        kind = _decoded(said.get("classification"), "{") or {}
         yield Annotation(
             shapely.geometry.shape(geometry),
-            str(label) or None,
+            _label(kind) or None,
             None if said.get("name") is None else str(said["name"]),
-            _colour(kind) or _colour(said),
-            _measurements(said.get("measurements") or {}),
+            (_colour(kind) if isinstance(kind, dict) else None) or _colour(said),
+            _measurements(_decoded(said.get("measurements")) or {}),
         )
+    yield from _objects(_decoded(said.get("childObjects")) or [])
+
+
+def _decoded(value: Any, brackets: str = "{[") -> Any:
+    """GDAL and GeoPandas save a nested property as text, in JSON's syntax or in Python's."""
+    if isinstance(value, str) and value.lstrip().startswith(tuple(brackets)):
+        with suppress(ValueError):
+            return json.loads(value)
+        with suppress(ValueError, SyntaxError):
+            return ast.literal_eval(value.strip())
+    return value
+
+
+def _label(kind: Any) -> str:
+    """A derived class is named after its parents, as in `Tumor: Positive`."""
+    if isinstance(kind, dict):
+        return _label([kind.get("parentClass"), kind.get("name") or kind.get("names")])
+    if isinstance(kind, list):
+        return ": ".join(filter(None, map(_label, kind)))
+    return "" if kind is None else str(kind)
 
 
 def _colour(owner: dict[str, Any]) -> Colour | None:
     """Three numbers, or before QuPath 0.4 one that packs them."""
-    colour = owner.get("color", owner.get("colorRGB"))
+    colour = _decoded(owner.get("color", owner.get("colorRGB")))
     if isinstance(colour, int):
         colour = [colour >> shift for shift in (16, 8, 0)]
     if not isinstance(colour, list):
