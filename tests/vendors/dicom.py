@@ -4,22 +4,25 @@ from pydicom import Dataset, FileMetaDataset
 from pydicom.encaps import encapsulate
 from pydicom.uid import JPEGBaseline8Bit, VLWholeSlideMicroscopyImageStorage, generate_uid
 
-from .pictures import SECRET, jpeg, label, padded, pyramid, tiles
+from .pictures import SECRET, TILE, jpeg, label, padded, pyramid, tiles
 
 LABEL_MPP = 200
 
 
-def write_dicom(folder, name, pixels, mpp):
+def write_dicom(folder, name, pixels, mpp, pad=False, coding=None, **tags):
     """Write downsamples 1, 2 and 4 as name-0.dcm to name-2.dcm, and the label as name-3.dcm.
 
     The UIDs depend on `name` alone, so series with different names can share a folder.
+    `pad` counts each level's padding in its size. `coding` is Pillow's options for the frames.
     """
     instances = []
     for downsample, level in pyramid(pixels).items():
         origin, method = ("ORIGINAL", "NONE") if downsample == 1 else ("DERIVED", "RESAMPLED")
         frames = [padded(tile) for _, _, tile in tiles(level)]
         kind = [origin, "PRIMARY", "VOLUME", method]
-        instances.append(_image(kind, level.shape, frames, mpp * downsample))
+        shape = [side + -side % TILE * pad for side in level.shape[:2]]
+        instances.append(_image(kind, shape, frames, mpp * downsample, coding))
+        instances[-1].update(tags)
     kind = ["ORIGINAL", "PRIMARY", "LABEL", "NONE"]
     instances.append(_image(kind, label().shape, [label()], LABEL_MPP))
     for number, instance in enumerate(instances):
@@ -59,7 +62,7 @@ def _identity(name, number):
     )
 
 
-def _image(kind, shape, frames, mpp):
+def _image(kind, shape, frames, mpp, coding=None):
     height, width = shape[:2]
     millimetres = mpp / 1000
     shows_label = "YES" if "LABEL" in kind else "NO"
@@ -94,5 +97,7 @@ def _image(kind, shape, frames, mpp):
         PixelRepresentation=0,
         LossyImageCompression="01",
         LossyImageCompressionMethod="ISO_10918_1",
-        PixelData=encapsulate([jpeg(frame, subsampling="4:2:2") for frame in frames]),
+        PixelData=encapsulate(
+            [jpeg(frame, **(coding or {"subsampling": "4:2:2"})) for frame in frames]
+        ),
     )

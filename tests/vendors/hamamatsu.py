@@ -13,12 +13,12 @@ RESTART_BLOCKS = 16
 MACRO_LENS = -1
 
 
-def write_ndpi(folder, name, pixels, mpp):
+def write_ndpi(folder, name, pixels, mpp, extra=None):
     """Write name.ndpi with downsamples 1 and 4, and a macro picture."""
     pages = []
     for downsample, level in pyramid(pixels, (1, 4)).items():
         stream = jpeg(level, restart_marker_blocks=RESTART_BLOCKS)
-        tags = _tags(level, lens=round(10 / mpp) / downsample)
+        tags = _tags(level, lens=round(10 / mpp) / downsample) | (extra or {})
         pages.append((stream, tags | _level_tags(stream, mpp * downsample)))
     pages.append((jpeg(macro()), _tags(macro(), MACRO_LENS)))
 

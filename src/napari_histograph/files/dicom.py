@@ -43,4 +43,5 @@ def _series_of(path: Path, *_version: int) -> str:
     from pydicom import dcmread
 
     header = dcmread(path, stop_before_pixels=True, specific_tags=["SeriesInstanceUID"])
-    return str(header.SeriesInstanceUID)
+    # Taken raw, since pydicom would quote an irregular identifier in a warning.
+    return str(header.get_item("SeriesInstanceUID").value.rstrip(b"\0 "))

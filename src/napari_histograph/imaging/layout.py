@@ -6,15 +6,20 @@ from pathlib import Path
 
 from napari_histograph.errors import SlideError
 
-MICRONS: dict[str, float] = {
+_MICRONS: dict[str, float] = {
     **dict.fromkeys(("nm", "nanometer"), 1e-3),
-    **dict.fromkeys(("µm", "\N{GREEK SMALL LETTER MU}m", "\\u00B5m", "um"), 1),
-    **dict.fromkeys(("micron", "microns", "micrometer"), 1),
+    **dict.fromkeys(("\\u00B5m", "um", "micron", "microns", "micrometer"), 1),
     **dict.fromkeys(("mm", "millimeter"), 1e3),
     **dict.fromkeys(("cm", "centimeter"), 1e4),
 }
+_READ = "Histograph reads brightfield RGB, grey and SRS images."
 _NOT_TISSUE = re.compile(r"(label|macro|thumbnail|overview)( image)?", re.IGNORECASE)
 _AXES = {"Z": "focal planes", "T": "time points"}
+
+
+def microns(unit: str | None) -> float | None:
+    """In one unit of length. Each encoding has its own µ, which may have been misread."""
+    return _MICRONS.get(re.sub(r"[^ -~]+", "u", unit or ""))
 
 
 def is_tissue(name: str) -> bool:
@@ -32,11 +37,11 @@ def require_flat(path: Path, sizes: Mapping[str, int]) -> None:
 
 def require_brightfield(path: Path, channels: int, most: int = 3) -> None:
     if channels > most:
-        raise SlideError(
-            path,
-            f"has {channels} channels, as fluorescence images do. "
-            "Histograph reads brightfield RGB, grey and two-channel SRS images.",
-        )
+        raise SlideError(path, f"has {channels} channels, as fluorescence images do. {_READ}")
+
+
+def fluorescence(path: Path) -> SlideError:
+    return SlideError(path, f"is a fluorescence image. {_READ}")
 
 
 def several_scenes(path: Path, count: int) -> SlideError:

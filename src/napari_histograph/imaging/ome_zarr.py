@@ -1,17 +1,21 @@
 """OME-Zarr folders, of version 0.4 or 0.5."""
 
+import re
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import zarr
 from numpy.typing import NDArray
 
 from napari_histograph.errors import SlideError
+from napari_histograph.imaging.channels import Channel, colour_order, ome_channels
 from napari_histograph.imaging.layout import (
-    MICRONS,
     is_tissue,
+    microns,
     require_brightfield,
     require_flat,
     several_scenes,
@@ -31,6 +35,8 @@ class ZarrSlide(TiledSlide):
         sizes = dict(zip(self._axes, self._arrays[0].shape, strict=True))
         require_flat(path, {axis.upper(): size for axis, size in sizes.items()})
         require_brightfield(path, sizes.get("c", 1))
+        orders = [colour_order(path, said, sizes.get("c", 1)) for said in _channels(path, group)]
+        self._order = next(filter(None, orders), slice(None))
         super().__init__(
             path,
             [self._plane(array.shape) for array in self._arrays],
@@ -46,7 +52,8 @@ class ZarrSlide(TiledSlide):
         return self._plane(self._arrays[level].chunks)
 
     def _tile(self, level: int, row: int, column: int) -> Pixels:
-        return to_rgb(to_bytes(self._samples(level, row, column), self._white), alpha=False)
+        samples = self._samples(level, row, column)[..., self._order]
+        return to_rgb(to_bytes(samples, self._white), alpha=False)
 
     def _samples(self, level: int, row: int, column: int) -> NDArray[Any]:
         tile = self._tile_size(level)
@@ -87,9 +94,23 @@ def _described(group: Any) -> list[Any]:
     return group.attrs.get("ome", group.attrs).get("multiscales", [])
 
 
+def _channels(path: Path, group: Any) -> Iterator[list[Channel]]:
+    """As the picture lists them, and as the OME-XML does that bioformats2raw puts beside it."""
+    listed = group.attrs.get("ome", group.attrs).get("omero", {}).get("channels", [])
+    yield [Channel(str(said.get("label") or ""), _colour(said.get("color"))) for said in listed]
+    if group.basename.isdigit() and (xml := path / "OME/METADATA.ome.xml").is_file():
+        pictures = ElementTree.fromstring(xml.read_text("utf-8", "replace")).findall("*/{*}Pixels")
+        yield from map(ome_channels, pictures[int(group.basename) :][:1])
+
+
+def _colour(written: object) -> int | None:
+    digits = re.fullmatch("#?([0-9a-fA-F]{6})", str(written))
+    return int(digits[1], 16) if digits else None
+
+
 def _microns(picture: Any, axis: int) -> float | None:
     """A scale with no unit is in pixels."""
-    size = MICRONS.get(picture["axes"][axis].get("unit"))
+    size = microns(picture["axes"][axis].get("unit"))
     for owner in (picture, picture["datasets"][0]):
         for step in owner.get("coordinateTransformations", []):
             if size and step["type"] == "scale":

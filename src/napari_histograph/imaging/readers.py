@@ -1,8 +1,7 @@
 """Open any supported file as a `Slide`."""
 
+import re
 from pathlib import Path
-
-from tifffile import TiffFile
 
 from napari_histograph.errors import SlideError
 from napari_histograph.files.dicom import is_dicom
@@ -14,6 +13,8 @@ from napari_histograph.files.discovery import (
     is_zarr,
     own_path,
 )
+from napari_histograph.imaging import tiff_tags
+from napari_histograph.imaging.layout import fluorescence
 from napari_histograph.imaging.photograph import Photograph
 from napari_histograph.imaging.slide import Slide, damaged
 from napari_histograph.imaging.tiff import TiffSlide
@@ -32,7 +33,9 @@ def open_slide(path: str | Path, slide_mpp: float | None = None) -> Slide:
     except PermissionError as error:
         raise SlideError(path, "cannot be opened: permission denied.") from error
     except Exception as error:  # A damaged header can fail in any way.
-        raise damaged(path, error) from error
+        # What a library quotes comes from the header, which can name a patient.
+        cause = re.split(r"""[:("]|(?<!\w)b?'""", str(error))[0].strip()
+        raise damaged(path, cause or type(error).__name__) from error
     slide.mpp = slide.mpp or slide_mpp
     return slide
 
@@ -51,12 +54,16 @@ def _open(path: Path, slide_mpp: float | None) -> Slide:
         from napari_histograph.imaging.ome_zarr import ZarrSlide
 
         return ZarrSlide(path)
-    if path.is_dir() or suffix in VENDORS or is_dicom(path):
-        return VendorSlide(own_path(path))
+    if path.is_dir() or is_dicom(path):
+        from napari_histograph.imaging.dicom_slide import DicomSlide
+
+        return DicomSlide(own_path(path))
     with path.open("rb") as file:
         if file.read(2) not in _TIFF_MARKS:
-            return Photograph(path)
-    with TiffFile(path) as tiff:
-        if not (tiff.is_philips or tiff.is_bif or tiff.is_scn or tiff.is_ndpi):
+            return VendorSlide(path) if suffix in VENDORS else Photograph(path)
+    with tiff_tags.opened(path) as tiff:
+        if tiff_tags.is_fluorescence_scan(tiff):
+            raise fluorescence(path)
+        if not (suffix in VENDORS or tiff.is_philips or tiff.is_bif or tiff.is_scn or tiff.is_ndpi):
             return TiffSlide(path, tiff)
     return VendorSlide(path)

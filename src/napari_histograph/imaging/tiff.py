@@ -3,23 +3,22 @@
 Tiles go straight from the file to the codec: through zarr or dask each costs 2 to 6 times more.
 """
 
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from threading import Lock
 from typing import Any, BinaryIO
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPageSeries
+from tifffile import TiffFile
 
-from napari_histograph.imaging import tiff_layout
-from napari_histograph.imaging.pixels import to_bytes, to_rgb, white_level
-from napari_histograph.imaging.slide import Level, Pixels, damaged
+from napari_histograph.imaging import tiff_layout, tiff_tags
+from napari_histograph.imaging.channels import colour_order
+from napari_histograph.imaging.pixels import white_level
+from napari_histograph.imaging.slide import Level, Pixels, resize
+from napari_histograph.imaging.tiff_level import TiffLevel
 from napari_histograph.imaging.tiled import TiledSlide
 
-_JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
-_J2K_CHROMA_STEP = 46  # Where a JPEG 2000 codestream gives its second component's subsampling.
 # The Orientation tag's values, as (transpose, then flip rows, then flip columns).
 _ORIENTATIONS = {
     2: (False, False, True),
@@ -32,59 +31,14 @@ _ORIENTATIONS = {
 }
 
 
-class _Tiles:
-    """One level as a grid of tiles. A strip is a tile as wide as the image."""
-
-    def __init__(self, series: TiffPageSeries) -> None:
-        self.page = page = series.keyframe
-        self.size = Level(page.imagewidth, page.imagelength)
-        self.width = page.tilewidth or page.imagewidth
-        self.height = page.tilelength or min(page.rowsperstrip, page.imagelength)
-        self.across = -(-self.size.width // self.width)
-        self.count = self.across * -(-self.size.height // self.height)
-        # A row for each separately stored channel, whether it is a plane or a page of its own.
-        frames = [frame for frame in series if frame is not None]
-        if len(frames) < len(series) or any(frame.parent is not page.parent for frame in frames):
-            raise ValueError("some of its channels are in other files")
-        self.offsets = np.array([frame.dataoffsets for frame in frames]).reshape(-1, self.count)
-        self.lengths = np.array([frame.databytecounts for frame in frames]).reshape(-1, self.count)
-        self.decode = partial(page.decode, jpegtables=page.jpegtables, jpegheader=page.jpegheader)
-        self.palette = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
-        self.alpha = any(extra != EXTRASAMPLE.UNSPECIFIED for extra in page.extrasamples) and (
-            page.samplesperpixel != 3
-        )
-
-    def samples(self, index: int, segments: list[bytes]) -> NDArray[Any]:
-        planes = [self.decode(segment, index)[0] for segment in segments]
-        samples: NDArray[Any] = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1)  # type: ignore[assignment,arg-type]
-        if self._is_ycbcr(segments[0]):
-            return cv2.cvtColor(samples[0][..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
-        return samples[0]
-
-    def _is_ycbcr(self, segment: bytes) -> bool:
-        """The codecs convert JPEG, and JPEG 2000 whose chroma is subsampled. The rest is left."""
-        if self.page.compression == COMPRESSION.APERIO_JP2000_YCBC:
-            return segment[_J2K_CHROMA_STEP] == 1
-        return self.page.photometric == PHOTOMETRIC.YCBCR and self.page.compression not in _JPEG
-
-    def rgb(self, samples: NDArray[Any], white: float) -> Pixels:
-        if self.palette is not None:
-            return to_bytes(self.palette.T, white_level(self.palette))[samples[..., 0].astype(int)]
-        values = to_bytes(samples, white)
-        if self.page.photometric == PHOTOMETRIC.MINISWHITE:
-            values = 255 - values
-        if self.page.photometric == PHOTOMETRIC.SEPARATED:
-            light = 255 - values.astype(np.uint16)
-            return ((light[..., :3] * light[..., 3:4] + 127) // 255).astype(np.uint8)
-        return to_rgb(values, self.alpha)
-
-
 class TiffSlide(TiledSlide):
     def __init__(self, path: Path, tiff: TiffFile) -> None:
         series = tiff_layout.pyramid(path, tiff)
-        self._tiles = [_Tiles(level) for level in series]
-        if max((t.offsets + t.lengths).max() for t in self._tiles) > tiff.filehandle.size:
-            raise damaged(path, "the file is cut short")
+        count = len(series[0]) * series[0].keyframe.samplesperpixel
+        order = colour_order(path, tiff_tags.channels(tiff, series[0]), count)
+        self._tiles: list[TiffLevel] = []
+        for level in series:
+            self._tiles.append(TiffLevel(level, order, self._tiles[-1] if self._tiles else None))
         orientation = series[0].keyframe.tags.valueof("Orientation", 1)
         self._turn = _ORIENTATIONS.get(orientation, (False, False, False))
         sizes = [tiles.size for tiles in self._tiles]
@@ -120,24 +74,33 @@ class TiffSlide(TiledSlide):
 
     def _tile(self, level: int, row: int, column: int) -> Pixels | None:
         tiles = self._tiles[level]
-        samples = self._samples(tiles, row * tiles.across + column)
-        return None if samples is None else tiles.rgb(samples, self._white)
+        if tiles.lost[row, column]:
+            return self._from_finer(level, column * tiles.width, row * tiles.height)
+        if tiles.empty[row, column]:
+            return None
+        return tiles.rgb(self._samples(tiles, row, column), self._white)
 
-    def _samples(self, tiles: _Tiles, index: int) -> NDArray[Any] | None:
-        segments = []
+    def _from_finer(self, level: int, x: int, y: int) -> Pixels:
+        tiles, finer = self._tiles[level], self._tiles[level - 1].size
+        size = np.array([tiles.size.width, tiles.size.height])
+        corners = np.minimum([(x, y), (x + tiles.width, y + tiles.height)], size)
+        beneath = (corners * (finer.width, finer.height) / size).round().astype(int)
+        (left, top), (right, bottom) = beneath.tolist()
+        region = np.empty((bottom - top, right - left, 3), np.uint8)
+        super()._fill(level - 1, left, top, region)
+        return resize(region, *(corners[1] - corners[0]).tolist())
+
+    def _samples(self, tiles: TiffLevel, row: int, column: int) -> NDArray[Any]:
         with self._lock:
             self._file = self._file or self.path.open("rb", buffering=0)
-            for offsets, lengths in zip(tiles.offsets, tiles.lengths, strict=True):
-                if not offsets[index] or not lengths[index]:
-                    return None
-                self._file.seek(offsets[index])
-                segments.append(self._file.read(lengths[index]))
-        return tiles.samples(index, segments)
+            segments = tiles.segments(self._file, row, column)
+        return tiles.samples(segments, row, column)
 
     @cached_property
     def _white(self) -> float:
-        tiles = self._tiles[-1]
+        tiles = next(tiles for tiles in reversed(self._tiles) if not tiles.empty.all())
         if tiles.page.dtype == np.uint8 or tiles.page.bitspersample < 8:
             return 2**tiles.page.bitspersample - 1
-        found = (self._samples(tiles, i) for i in range(0, tiles.count, tiles.count // 256 + 1))
-        return white_level(np.array([np.nanmax(tile) for tile in found if tile is not None]))
+        stored = np.argwhere(~tiles.empty).tolist()
+        sampled = stored[:: len(stored) // 256 + 1]
+        return white_level(np.array([np.nanmax(self._samples(tiles, *at)) for at in sampled]))

@@ -13,19 +13,21 @@ import cv2
 import numpy as np
 
 from napari_histograph.errors import SlideError
-from napari_histograph.files.dicom import is_dicom, series_of
 from napari_histograph.files.discovery import members
+from napari_histograph.imaging.layout import fluorescence
 from napari_histograph.imaging.pixels import to_rgb
-from napari_histograph.imaging.slide import Level, Pixels, Slide, damaged, plausible_mpp
+from napari_histograph.imaging.slide import Level, Pixels, Slide, plausible_mpp
 
 _MODELS = ("tiff.Model", "leica.device-model", "dicom.ManufacturerModelName")
 
 
 class VendorSlide(Slide):
-    def __init__(self, path: Path) -> None:
-        self._open, self._lock = _opener(path), Lock()
+    def __init__(self, path: Path, file: Path | None = None) -> None:
+        self._open, self._lock = _opener(path, file or path), Lock()
         self._handle = handle = self._open()
         tags = handle.properties
+        if "FLUORESCENCE" in tags.get("mirax.GENERAL.SLIDE_TYPE", ""):
+            raise fluorescence(path)
         sizes = (tags.get(f"openslide.mpp-{axis}") for axis in "xy")
         super().__init__(
             path,
@@ -50,11 +52,15 @@ class VendorSlide(Slide):
         except Exception:
             self.close()  # After one error, a handle fails every read.
             raise
+        region = self._corrected(level, region)
         opaque = region[..., 3].min() == 255
         out[:] = cv2.cvtColor(region, cv2.COLOR_RGBA2RGB) if opaque else to_rgb(region, alpha=True)
 
+    def _corrected(self, level: int, rgba: Pixels) -> Pixels:
+        return rgba
 
-def _opener(path: Path) -> Callable[[], Any]:
+
+def _opener(path: Path, file: Path) -> Callable[[], Any]:
     if path.suffix.lower() == ".kfb":
         try:
             import kfbslide
@@ -63,14 +69,21 @@ def _opener(path: Path) -> Callable[[], Any]:
                 path, "needs the KFB reader. Install it with: pip install kfbslide"
             ) from error
         return lambda: kfbslide.OpenSlide(str(path))
+    if path.suffix.lower() == ".mrxs" and len(members(path)) == 1:
+        raise SlideError(path, f"needs its folder {path.stem} beside it. Copy both.")
+    return lambda: _openslide(path, file)
+
+
+def _openslide(path: Path, file: Path) -> Any:
     import openslide
 
-    files = members(path)
-    if path.suffix.lower() == ".mrxs" and len(files) == 1:
-        raise SlideError(path, f"needs its folder {path.stem} beside it. Copy both.")
-    if path.is_dir() or is_dicom(path):
-        # OpenSlide would pass over a damaged level, and offer a coarser one as the slide.
-        for file in files:
-            if series_of(file) is None:
-                raise damaged(path, f"{file.name} is not DICOM")
-    return lambda: openslide.OpenSlide(files[0])
+    try:
+        return openslide.OpenSlide(file)
+    except openslide.OpenSlideError as error:
+        if "direction attribute" not in str(error):
+            raise
+        raise SlideError(
+            path,
+            "is a BIF of the Ventana DP 200 or a later scanner, which is not supported. "
+            "Export it as TIFF or DICOM.",
+        ) from error
