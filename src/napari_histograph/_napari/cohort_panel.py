@@ -11,14 +11,17 @@ import napari_histograph as api
 from napari_histograph._napari.forms import folder_field, form, path_of, setting_field, typed
 from napari_histograph._napari.jobs import JobBar
 from napari_histograph._napari.parts import lay_out, pause
+from napari_histograph.cohort.patients import TCGA
 from napari_histograph.cohort.reading import read_cohort
+from napari_histograph.cohort.sheet import Sheet
 from napari_histograph.errors import CohortError
-from napari_histograph.settings import Settings
+from napari_histograph.settings import CohortSettings
 
 if TYPE_CHECKING:
     from napari_histograph.workflows.check import Check
 
 UNANSWERED, OWN_PATTERN = "Choose…", "File name, by my own pattern"
+AUTOMATIC, SUGGESTED = ("Automatic", ""), "File name, as the check suggests"
 FROM_SHEET, FROM_SUBFOLDERS = "The sheet's patient column", "Subfolders: class/patient/slide"
 PATIENTS: dict[str, dict[str, Any]] = {
     UNANSWERED: {},
@@ -26,7 +29,7 @@ PATIENTS: dict[str, dict[str, Any]] = {
     FROM_SUBFOLDERS: {"patients": "subfolders"},
     "File name, up to the first _": {"patient_pattern": "^[^_]+"},
     "File name, up to the first -": {"patient_pattern": "^[^-]+"},
-    "TCGA barcode": {"patient_pattern": r"(?i)TCGA-\w\w-\w{4}"},
+    "TCGA barcode": {"patient_pattern": TCGA},
     OWN_PATTERN: {"patients": "pattern"},
     "Not known, or one slide each": {"patients": "none"},
 }
@@ -49,10 +52,14 @@ class CohortPanel(QWidget):
         self.sheet = FileEdit(
             label="Label sheet",
             tooltip="With the columns slide, label, patient and, if needed, mpp.",
-            filter="Sheets (*.csv *.tsv *.txt *.xlsx)",
+            filter="Sheets (*.csv *.tsv *.txt *.xlsx *.xlsm *.xls)",
             nullable=True,
         )
         self.sheet.line_edit.native.setPlaceholderText("optional")
+        self.columns = {
+            f"{role}_column": ComboBox(label=f"{role.title()} column", choices=[AUTOMATIC])
+            for role in ("slide", "label", "patient")
+        }
         self.patients = ComboBox(
             label="Patients from",
             choices=list(PATIENTS),
@@ -60,30 +67,37 @@ class CohortPanel(QWidget):
         )
         self.pattern = LineEdit(label="Pattern", tooltip=r"A regular expression, such as ^S\d+-\d+")
         self.slide_mpp = setting_field("slide_mpp")
-        self._form = form(self.folder, self.sheet, self.patients, self.pattern, self.slide_mpp)
+        answers = (*self.columns.values(), self.patients, self.pattern, self.slide_mpp)
+        self._form = form(self.folder, self.sheet, *answers)
         self.report, self.checking = QPlainTextEdit(readOnly=True), JobBar()
         self.report.setFixedHeight(110)
         lay_out(self, self._form.native, self.report, self.checking)
         self.pattern.hide()
+        self._offer_columns([])
         self.show_lines([])
         self._settle = pause(self, self._check)
         for field in (self.folder, self.sheet):
             field.changed.connect(self._source_changed)
-        for field in (self.patients, self.pattern, self.slide_mpp):
+        for field in answers:
             field.changed.connect(self._check_soon)
 
     @property
     def source(self) -> Path | None:
         return path_of(self.sheet) or path_of(self.folder)
 
+    @property
+    def _by_pattern(self) -> bool:
+        return self.patients.value in (OWN_PATTERN, SUGGESTED)
+
     def arguments(self) -> dict[str, Any]:
         """For `check`, `train` and `evaluate`."""
-        own = {"patient_pattern": self.pattern.value} if self.patients.value == OWN_PATTERN else {}
+        own = {"patient_pattern": self.pattern.value} if self._by_pattern else {}
         return {
             "cohort": self.source,
             "slides": path_of(self.folder) if path_of(self.sheet) else None,
             "slide_mpp": typed(self.slide_mpp),
-            **PATIENTS[self.patients.value],
+            **{name: picker.value or None for name, picker in self.columns.items()},
+            **PATIENTS.get(self.patients.value, PATIENTS[OWN_PATTERN]),
             **own,
         }
 
@@ -101,17 +115,36 @@ class CohortPanel(QWidget):
     def _source_changed(self) -> None:
         with self.patients.changed.blocked():  # The last cohort's answer would pass unseen.
             self.patients.value = UNANSWERED
+            self.patients.choices = list(PATIENTS)
+        self._offer_columns([])
         self.chosen.emit()
         self._check_soon()
 
     def _check_soon(self) -> None:
-        self.pattern.visible = self.patients.value == OWN_PATTERN
+        self.pattern.visible = self._by_pattern
         self.checking.abandon()
         self._settle.start(PAUSE_MS)
         self.changed.emit()
 
     def _check(self) -> None:
         self.show_lines([])
+        if (sheet := path_of(self.sheet)) and len(self.columns["slide_column"].choices) == 1:
+            # The headers come first, because the check may be refused for want of a column.
+            self.checking.start(lambda _: Sheet.read(sheet, CohortSettings()), self._sheet_read)
+        else:
+            self._start_check()
+
+    def _sheet_read(self, sheet: Sheet) -> None:
+        self._offer_columns(sheet.header)
+        self._start_check()
+
+    def _offer_columns(self, header: list[str]) -> None:
+        for picker in self.columns.values():
+            with picker.changed.blocked():
+                picker.choices = [AUTOMATIC, *((name, name) for name in header if name)]
+            picker.visible = bool(header)
+
+    def _start_check(self) -> None:
         if self.source:
             arguments = self.arguments()
             self.checking.start(lambda p: api.check(progress=p, **arguments), self._checked)
@@ -120,6 +153,13 @@ class CohortPanel(QWidget):
         self.show_lines(check.summary())
         if check.problems:
             self.checking.say(f"Problems: {len(check.problems)}. Read them above.", problem=True)
+        for name, picker in self.columns.items():
+            used = not picker.value and check.columns.get(name.removesuffix("_column"))
+            picker.native.setItemText(0, AUTOMATIC[0] + (f": {used}" if used else ""))
+        if check.likely_pattern and self.patients.value == UNANSWERED:
+            with self.patients.changed.blocked(), self.pattern.changed.blocked():
+                self.patients.choices = [UNANSWERED, SUGGESTED, *list(PATIENTS)[1:]]
+                self.pattern.value = check.likely_pattern
         if check.patients and self.patients.value == UNANSWERED:
             with self.patients.changed.blocked():
                 self.patients.value = FROM_SHEET if path_of(self.sheet) else FROM_SUBFOLDERS
@@ -129,7 +169,8 @@ def require_patients(arguments: dict[str, Any]) -> None:
     """Unless the user has answered, the cohort itself must say. Safe on any thread."""
     if {"patients", "patient_pattern"} & set(arguments):
         return
-    if not read_cohort(arguments["cohort"], arguments["slides"], Settings()).patients_known:
+    columns = CohortSettings(**{k: v for k, v in arguments.items() if k.endswith("_column")})
+    if not read_cohort(arguments["cohort"], arguments["slides"], columns).patients_known:
         raise CohortError(
             'Answer "Patients from" first. If one patient\'s slides are used both to train and '
             "to test, the scores will be too high."

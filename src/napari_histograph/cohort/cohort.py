@@ -1,22 +1,28 @@
 """A cohort: slides, each with a class and perhaps a patient."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from napari_histograph.cohort.names import spelling_key as spelling_key
 from napari_histograph.errors import SlideError
-from napari_histograph.files.discovery import fold, tidy
+from napari_histograph.files.discovery import fold
 
 
 @dataclass(frozen=True)
 class Case:
-    """`mpp` is a pixel size from the sheet, for a file that gives none."""
+    """
+    Attributes:
+        mpp: a pixel size from the sheet, for a file that gives none.
+        group: where patients are not known, what it shares with slides that may be its patient's.
+    """
 
     slide: Path
     label: str
     patient: str | None = None
     mpp: float | None = None
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -24,11 +30,16 @@ class Cohort:
     """
     Attributes:
         left_out: slides that were listed or found, but have no file or no label.
+        columns: the sheet's header for each role: slide, label, patient or mpp.
+        likely_pattern: where patients are not known, one that seems to find them in file names.
     """
 
     source: Path
     cases: Sequence[Case]
     left_out: Sequence[SlideError] = ()
+    notes: Sequence[str] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+    likely_pattern: str | None = None
 
     @property
     def classes(self) -> dict[str, int]:
@@ -44,18 +55,19 @@ class Cohort:
         found = {case.patient for case in self.cases if label in (None, case.label)}
         return len(found) if self.patients_known else None
 
-
-def spelling_key(name: str | None) -> str:
-    """`Tumour`, ` tumour` and `tumour.` are one name."""
-    return fold(name or "").rstrip(".")
-
-
-def one_spelling(names: Iterable[str]) -> dict[str, str]:
-    """Map each name to the form of it that was typed most often."""
-    counts = Counter(names)
-    keys = {name: spelling_key(name) for name in counts}
-    chosen: dict[str, str] = {}
-    # In a tie the plainest form wins, so that the order of rows does not matter.
-    for name in sorted(counts, key=lambda name: (-counts[name], name != keys[name], name)):
-        chosen.setdefault(keys[name], tidy(name))
-    return {name: chosen[keys[name]] for name in counts}
+    @property
+    def patient_caveat(self) -> str:
+        """For where patients are not known. It names no slide, because a model records it."""
+        if not (groups := len({case.group for case in self.cases} - {None})):
+            return (
+                "Patients are not known, so slides are split one by one. If a patient has "
+                "several, scores will be too high."
+            )
+        shared, option = "a folder", "--patients subfolders"
+        if self.likely_pattern:
+            shared, option = "a part of their names", f'--patient-pattern "{self.likely_pattern}"'
+        return (
+            f"Patients are not known. Slides that share {shared} are kept together, in {groups} "
+            f"groups, and scores may still be too high. If those are the patients, give {option}; "
+            "if every slide is another patient's, --patients none."
+        )

@@ -1,154 +1,137 @@
-"""The rows of a label sheet, as people save them: CSV, TSV or xlsx, every cell as text."""
+"""The rows of a label sheet, as people save them."""
 
-import csv
-import io
 import re
-import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
-from napari_histograph.cohort.cohort import spelling_key
+from napari_histograph.cohort.columns import ROLES, named, patient_column, plain, recognised
+from napari_histograph.cohort.names import id_key, is_missing
+from napari_histograph.cohort.table import WORKBOOKS, Table, read_tables
 from napari_histograph.errors import CohortError
-from napari_histograph.files.discovery import fold
+from napari_histograph.files.discovery import tidy
 from napari_histograph.files.tables import unprotect
-from napari_histograph.settings import MAX_MPP, MIN_MPP
+from napari_histograph.settings import MAX_MPP, MIN_MPP, CohortSettings
 
-MAX_SHEET_BYTES = 50 * 2**20
-_EXCEL_ROWS = 2**20
-# The first of each is the documented name. Case, spaces and punctuation do not count.
-_HEADERS = {
-    "slide": "slide slideid slidename file filename image imageid imagename path filepath",
-    "label": "label labels class diagnosis category subtype",
-    "patient": "patient patientid patientno patientnumber subject subjectid case caseid",
-    "mpp": "mpp slidempp pixelsize pixelsizeum umpx umperpixel micronsperpixel",
-}
 _TITLE_ROWS = 20
-
-Table = list[list[str]]
+_CHOOSE = (
+    'Choose with --slide-column, --label-column and --patient-column ("Slide column" and so on '
+    "in Train)."
+)
 
 
 @dataclass(frozen=True)
 class Row:
-    """`patient` is None if the sheet has no such column."""
+    """A label or a patient that is missing is empty."""
 
     number: int
     slide: str
     label: str
-    patient: str | None
+    patient: str
     mpp: float | None
 
 
-def read_rows(path: Path) -> list[Row]:
-    _require_small(path, path.stat().st_size)
-    for table in _workbook(path) if path.suffix.lower() == ".xlsx" else _delimited(path):
-        for number, header in enumerate(table[:_TITLE_ROWS], 1):
-            if _is_header(header):
-                return list(_rows(path, header, table[number:], number + 1))
-    raise CohortError(
-        f"{path}: has no header row with the columns slide and label (and, if known, patient)."
-    )
+@dataclass(frozen=True)
+class Sheet:
+    """`body` has the rows below the header, by their numbers in the file."""
+
+    path: Path
+    header: list[str]
+    body: dict[int, list[str]]
+
+    @classmethod
+    def read(cls, path: Path, settings: CohortSettings) -> "Sheet":
+        """The header is the row that names slides and labels; failing that, the most like one."""
+
+        def fit(row: list[str]) -> tuple[bool, int]:
+            found = [_candidates(row, role, settings) for role in ROLES]
+            return bool(found[0] and found[1]), sum(bool(cell.strip()) for cell in row)
+
+        def start(table: Table) -> int:
+            fits = [fit(row) for row in table[:_TITLE_ROWS]]
+            return next((n for n, each in enumerate(fits) if each[0]), fits.index(max(fits)))
+
+        tables = [(table, start(table)) for table in read_tables(path) if any(map(any, table))]
+        if not tables:
+            raise CohortError(f"{path}: is empty, so it has no header row.")
+        if path.suffix.lower() in WORKBOOKS and sum(fit(table[n])[0] for table, n in tables) > 1:
+            raise CohortError(f"{path}: has labels on several tabs. Keep the cohort on one.")
+        table, first = max(tables, key=lambda each: fit(each[0][each[1]]))
+        body = {n: row for n, row in enumerate(table[first + 1 :], first + 2) if any(row)}
+        return cls(path, [tidy(cell) for cell in table[first]], body)
+
+    def columns(self, settings: CohortSettings) -> dict[str, int]:
+        """The column of each role that has one."""
+        found: dict[str, int] = {}
+        for role in ROLES:
+            name, tiers = _chosen(role, settings), _candidates(self.header, role, settings)
+            if role == "patient" and not name:
+                others = [n for tier in tiers for n in tier if n not in found.values()]
+                slides = [row for row in self.body.values() if self._lists(row, found)]
+                best = patient_column({n: [_cell(row, n) for row in slides] for n in others})
+                tiers = [] if best is None else [[best]]
+            if not tiers and (name or role in ("slide", "label")):
+                raise self._refusal(f"has no column {repr(name) if name else f'for the {role}'}")
+            if tiers and len(tiers[0]) > 1:
+                names = " and ".join(repr(self.header[n]) for n in tiers[0])
+                raise self._refusal(f"{names} could each be the {role}")
+            found |= {role: tiers[0][0]} if tiers else {}
+        if found["slide"] == found["label"]:
+            raise self._refusal("one column cannot be both the slide and the label")
+        return found
+
+    def rows(self, columns: dict[str, int]) -> Iterator[Row]:
+        labels = (_cell(cells, columns["label"]) for cells in self.body.values())
+        signs = any(set(label) == {"+"} for label in labels)  # Beside `+`, `-` is a class.
+        for number, cells in self.body.items():
+            where = f"{self.path}: row {number}"
+            if not self._lists(cells, columns):
+                continue
+            if any(cell.strip() for cell in cells[len(self.header) :]):
+                raise CohortError(
+                    f"{where} has more cells than the header. "
+                    "Put a name that holds a comma in quotes."
+                )
+            slide, label, patient, mpp = (_cell(cells, columns.get(role)) for role in ROLES)
+            if any("\n" in cell for cell in (slide, label, patient, mpp)):
+                raise CohortError(f"{where} has a line break in a name, or an open quote.")
+            label = "" if is_missing(label) and not (signs and len(label) == 1) else label
+            patient = "" if is_missing(patient) or id_key(patient) == "none" else patient
+            yield Row(number, slide, label, patient, _pixel_size(mpp, where))
+
+    def _lists(self, cells: list[str], columns: dict[str, int]) -> bool:
+        """Whether a row is about a slide: it is not blank, a remark or the header again."""
+        slide, label = _cell(cells, columns["slide"]), _cell(cells, columns["label"])
+        again = all(tidy(_cell(cells, columns[r])) == self.header[columns[r]] for r in ROLES[:2])
+        return not again and bool(label or (slide and not slide.startswith("#")))
+
+    def _refusal(self, cause: str) -> CohortError:
+        headers = ", ".join(repr(cell[:40]) for cell in self.header[:100] if cell)
+        return CohortError(f"{self.path}: {cause}. Its header row has {headers}. {_CHOOSE}")
 
 
-def _require_small(path: Path, size: int) -> None:
-    if size > MAX_SHEET_BYTES:
-        raise CohortError(f"{path}: holds over 50 MB, too much for a label sheet.")
+def _chosen(role: str, settings: CohortSettings) -> str | None:
+    return getattr(settings, f"{role}_column", None)
 
 
-def _delimited(path: Path) -> Iterator[Table]:
-    """The file as split by each delimiter in use: the right one is the one that shows a header."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        for delimiter in ",;\t":
-            yield list(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True))
-    except (UnicodeError, csv.Error) as error:
-        raise CohortError(
-            f'{path}: is not UTF-8 text ({error}). Save it as "CSV UTF-8" or as xlsx.'
-        ) from error
+def _candidates(header: list[str], role: str, settings: CohortSettings) -> list[list[int]]:
+    if name := _chosen(role, settings):
+        return [found] if (found := named(header, name)) else []
+    return recognised(header, role)
 
 
-def _workbook(path: Path) -> list[Table]:
-    import openpyxl
-
-    try:
-        with zipfile.ZipFile(path) as packed:
-            _require_small(path, sum(part.file_size for part in packed.infolist()))
-        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-        tables = []
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # Some programs state too few rows, which would lose the rest.
-            tables.append([list(map(_shown, row)) for row in islice(sheet.rows, _EXCEL_ROWS)])
-    except CohortError:
-        raise
-    except Exception as error:  # zipfile, the XML parser and openpyxl each have their own.
-        raise CohortError(f"{path}: cannot be read as a workbook ({error}).") from error
-    labelled = [table for table in tables if any(map(_is_header, table[:_TITLE_ROWS]))]
-    if len(labelled) > 1:
-        raise CohortError(f"{path}: has labels on several tabs. Keep the cohort on one.")
-    # A workbook's rows end at their last cell, and one past the header is a remark, not a slip.
-    widths = [max(map(len, table)) for table in labelled]
-    return [
-        [row + [""] * (width - len(row)) for row in table[:_TITLE_ROWS]] + table[_TITLE_ROWS:]
-        for table, width in zip(labelled, widths, strict=True)
-    ]
-
-
-def _shown(cell: Any) -> str:
-    """Excel keeps 007 as the number 7, with a format that shows three digits."""
-    if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format):
-        return str(cell.value).zfill(len(cell.number_format))
-    return "" if cell.value is None else str(cell.value)
-
-
-def _is_header(row: Sequence[str]) -> bool:
-    return bool(_columns(row, "slide") and _columns(row, "label"))
-
-
-def _columns(header: Sequence[str], role: str) -> list[int]:
-    """The columns that could have a role. Its own name wins, and a patient wins over a case."""
-    names = [re.sub(r"[\W_]", "", fold(cell)).replace(fold("µ"), "u") for cell in header]
-    known = _HEADERS[role].split()
-    for tier in ([role], [name for name in known if not name.startswith("case")], known):
-        if found := [index for index, name in enumerate(names) if name in tier]:
-            return found
-    return []
-
-
-def _rows(path: Path, header: list[str], body: Table, first: int) -> Iterator[Row]:
-    columns = {role: _columns(header, role) for role in _HEADERS}
-    for role, found in columns.items():
-        if len(found) > 1:
-            names = " and ".join(repr(header[index]) for index in found)
-            raise CohortError(f"{path}: {names} could each be the {role}. Name just one {role!r}.")
-    for number, cells in enumerate(body, first):
-        if any(cell.strip() for cell in cells[len(header) :]):
-            raise CohortError(
-                f"{path}: row {number} has more cells than the header. "
-                "Put a name that holds a comma in quotes."
-            )
-        # A cell of a dot, or of characters that cannot be seen, is blank.
-        padded = [unprotect(cell.strip()) if spelling_key(cell) else "" for cell in cells]
-        padded += [""] * len(header)
-        slide, label, patient, mpp = (
-            padded[found[0]] if found else "" for found in columns.values()
-        )
-        if any("\n" in cell for cell in (slide, label, patient, mpp)):
-            raise CohortError(f"{path}: row {number} has a line break in a name, or an open quote.")
-        is_remark = slide.startswith("#") and not label
-        if (slide or label) and not is_remark and any(map(str.__ne__, cells, header)):
-            size = _pixel_size(mpp, f"{path}: row {number}")
-            yield Row(number, slide, label, patient if columns["patient"] else None, size)
+def _cell(cells: list[str], column: int | None) -> str:
+    """A cell of a dot, or of characters that cannot be seen, is blank."""
+    if column is None or column >= len(cells) or not id_key(cells[column]):
+        return ""
+    return unprotect(cells[column].strip())
 
 
 def _pixel_size(text: str, where: str) -> float | None:
     """With a point or a comma, and with or without its unit."""
-    if fold(text) in ("", "na", "n/a", "nan", "-", "?", "unknown"):
+    if is_missing(text):
         return None
-    number = re.fullmatch(
-        r"(\d*[.,]?\d+(?:e[+-]?\d+)?) ?(um(/px)?)?", fold(text).replace(fold("µ"), "u")
-    )
+    number = re.fullmatch(r"(\d*[.,]?\d+(?:e[+-]?\d+)?) ?(um(/px)?)?", plain(text))
     if not (number and MIN_MPP <= (size := float(number[1].replace(",", "."))) <= MAX_MPP):
         raise CohortError(
             f"{where} has the pixel size {text!r}. Give it in µm, from {MIN_MPP} to {MAX_MPP:g}."

@@ -6,17 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from napari_histograph.cohort.cohort import Cohort
 from napari_histograph.cohort.confounds import size_names
 from napari_histograph.imaging.feature_file import FeatureFile
 from napari_histograph.imaging.slide import Slide
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
-from napari_histograph.workflows.inspection import PATIENTS_UNKNOWN, Inspection, inspect
+from napari_histograph.workflows.inspection import Inspection, inspect
 
 
 @dataclass(frozen=True)
 class Check:
-    """Counts are of the slides that can be used. `notes` are worth knowing, but are no fault."""
+    """Counts are of the slides that can be used.
+
+    Attributes:
+        notes: what is worth knowing, but is no fault.
+        columns: the sheet's header that was used for each of slide, label, patient and mpp.
+        likely_pattern: where patients are not known, a `patient_pattern` that seems to find them.
+    """
 
     slides: int
     patients: int | None
@@ -24,6 +31,8 @@ class Check:
     patients_by_class: dict[str, int | None]
     problems: list[str]
     notes: list[str]
+    columns: dict[str, str]
+    likely_pattern: str | None
 
     def summary(self) -> list[str]:
         def counted(slides: int, patients: int | None) -> str:
@@ -64,8 +73,19 @@ def check(
         classes=usable.classes,
         patients_by_class={label: usable.patients(label) for label in usable.classes},
         problems=[*found.obstacles(), *map(str, usable.left_out), *found.weaknesses()],
-        notes=[*_scale_note(found), *([] if usable.patients_known else [PATIENTS_UNKNOWN])],
+        notes=[*_scale_note(found), *_cohort_notes(usable)],
+        columns=dict(usable.columns),
+        likely_pattern=usable.likely_pattern,
     )
+
+
+def _cohort_notes(cohort: Cohort) -> Iterator[str]:
+    if cohort.columns:
+        used = (f"{header!r} for the {role}" for role, header in cohort.columns.items())
+        yield f"Columns used: {', '.join(used)}."
+    yield from cohort.notes
+    if not cohort.patients_known:
+        yield cohort.patient_caveat
 
 
 def _read_features(slide: Slide, *_: object) -> None:

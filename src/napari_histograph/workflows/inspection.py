@@ -94,7 +94,9 @@ class Inspection:
     @cached_property
     def groups(self) -> list[int]:
         """A number for each case, which those that must stay on one side of a split share."""
-        return linked_groups([case.patient for case in self.cohort.cases], self.images)
+        return linked_groups(
+            [case.patient or case.group for case in self.cohort.cases], self.images
+        )
 
     @cached_property
     def classes(self) -> Sequence[str]:

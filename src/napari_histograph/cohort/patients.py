@@ -1,0 +1,128 @@
+"""Whom each slide came from, where only its path can tell."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from napari_histograph.cohort.cohort import Case
+from napari_histograph.cohort.folder import SPLIT
+from napari_histograph.cohort.names import id_key
+from napari_histograph.files.discovery import stem
+
+TCGA = r"(?i)TCGA-\w\w-\w{4}"
+# Where names hold one of these, it settles whether a patient repeats. The second is an accession.
+_IDENTIFIERS = (
+    TCGA,
+    r"(?<!\d)(?:19|20)?[129]\d-\d{4,}",
+    r"(?i)(?<![a-z])(?:patient|pat|pt|case|subject|sub|mrn)[-_ ]?\d+",
+)
+# Else the coarsest that fits. A long number is one patient's whatever letters come before it.
+_PARTS = (
+    r"(?i)(?<![a-z\d])p\d+",
+    r"^[A-Za-z]*(\d{5,})",
+    r"^\D*\d+",
+    *(rf"^(?:\D*\d+(?!\d)){{{count}}}" for count in (2, 3)),
+    r"^[^_]+",
+    r"^[^-_ .]+",
+    r"\d{5,}",
+)
+_HASH = re.compile(r"(?i)[0-9a-f]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3}")
+_PATIENT = re.compile(r"(?i)(p|pt|pat|patient|case|subject|sub|mrn|id)[\W_]*\d.*|tcga-..-.{4}.*")
+_NOT_PATIENT = re.compile(
+    r"(?i)[\d.]+ ?(x|um|µm|mpp)|x[\d.]+|(19|20)\d\d[-_.]?(0[1-9]|1[0-2])([-_.]?[0-3]\d)?"
+    r"|\d\d[-_.]\d\d[-_.](19|20)?\d\d|h&?e|ihc|ffpe|frozen|.*(images|slides|tiles|patches|files)"
+    r"|(.*[\W_])?(scan(s|ned|ner)?|(scan)?day|date|week|batch|run|site|cent(er|re)|hospital|lab"
+    r"|cohort|mag|level|stain)([\W_\d].*|[a-d])?"
+)
+_FEWEST_GROUPS, _FEW_FOLDERS, _NEARLY_ALL = 4, 10, 0.9
+
+
+def matched(pattern: str, slide: Path) -> str:
+    # The extension is tried last, so that `^[^_]+` finds one patient in 7.svs and 7_b.svs.
+    match = re.search(pattern, stem(slide.name)) or re.search(pattern, slide.name)
+    return (match and (match.groupdict().get("patient") or match[min(match.re.groups, 1)])) or ""
+
+
+def likely_pattern(cases: Sequence[Case]) -> str | None:
+    """The part that several file names share as one patient's slides would."""
+    names = [stem(case.slide.name) for case in cases]
+    if _most(map(_HASH.match, names)):
+        return None
+    for pattern in (*_IDENTIFIERS, *_PARTS):
+        found = [re.search(pattern, name) for name in names]
+        if sum(map(bool, found)) < _NEARLY_ALL * len(names):
+            continue
+        keys = [id_key(match[0]) if match else "" for match in found]
+        if could_be_patients(cases, keys):
+            # Equal names in two classes are only numbered alike.
+            pairs = {(key, name) for key, name in zip(keys, names, strict=True) if key}
+            if len(pairs) > len(set(keys) - {""}):
+                return pattern
+            if pattern in _IDENTIFIERS:
+                break
+    return None
+
+
+def could_be_patients(cases: Sequence[Case], keys: Sequence[str]) -> bool:
+    """Whether there are enough to score on. A class's own prefix, or a year, gives too few."""
+    groups = Counter(label for label, _ in {(c.label, k) for c, k in zip(cases, keys, strict=True)})
+    scored = sum(count > 1 for count in groups.values())
+    return len(set(keys)) >= _FEWEST_GROUPS and scored >= min(2, len(groups))
+
+
+def subfolders(root: Path, cases: Sequence[Case], level: int) -> list[str]:
+    """Each slide's folder at a level, where 0 is the class. It is empty if there is none."""
+    return ["".join(case.slide.parent.relative_to(root).parts[level:][:1]) for case in cases]
+
+
+def patient_level(root: Path, cases: Sequence[Case]) -> int | None:
+    """The first level of folders that are not days, magnifications, sites or the like."""
+    level = 1
+    while any(folders := subfolders(root, cases, level)):
+        below = subfolders(root, cases, level + 1)
+        if not named_otherwise(folders) and (
+            named_as_patients(cases, folders)
+            or not (_are_batches(cases, folders, below) or _cut_across_names(cases, folders))
+        ):
+            return level
+        level += 1
+    return None
+
+
+def named_otherwise(folders: Sequence[str]) -> bool:
+    names = set(folders) - {""}
+    return _most(_NOT_PATIENT.fullmatch(name) or SPLIT.fullmatch(name) for name in names)
+
+
+def named_as_patients(cases: Sequence[Case], folders: Sequence[str]) -> bool:
+    """`p7`; or any name with a number that the names of its slides repeat."""
+    return _most(
+        _PATIENT.fullmatch(name) or (re.search(r"\d", name) and name in case.slide.name)
+        for case, name in zip(cases, folders, strict=True)
+    )
+
+
+def _are_batches(cases: Sequence[Case], folders: Sequence[str], below: Sequence[str]) -> bool:
+    """A few folders, each with much of several classes. Matched patients are many, with little."""
+    held: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for case, folder, inner in zip(cases, folders, below, strict=True):
+        held[folder][case.label].add(inner or case.slide.name)
+    sizes = [len(each) for classes in held.values() for each in classes.values()]
+    crowded = len(held) <= _FEW_FOLDERS and sum(sizes) >= max(len(held), 2) * len(sizes)
+    of_patients = _most(map(_PATIENT.fullmatch, below))
+    return _most(len(classes) > 1 for classes in held.values()) and (crowded or of_patients)
+
+
+def _cut_across_names(cases: Sequence[Case], folders: Sequence[str]) -> bool:
+    """Whether the file names show more patients than there are folders, some in several."""
+    if len({case.slide.name for case in cases}) < _NEARLY_ALL * len(cases):
+        return False  # The names start again in each folder.
+    pattern = likely_pattern(cases)
+    keys = [matched(pattern, case.slide) for case in cases] if pattern else []
+    return len(set(folders)) < len(set(keys)) < len(set(zip(keys, folders, strict=True)))
+
+
+def _most(answers: Iterable[object]) -> bool:
+    counts = Counter(map(bool, answers))
+    return counts[True] > counts[False]
