@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from napari_histograph.errors import SlideError
 from napari_histograph.files.discovery import members
-from napari_histograph.files.identity import digest, identify
+from napari_histograph.files.identity import digest, identify, sampled_part
 from napari_histograph.settings import MAX_MPP, MIN_MPP
 from napari_histograph.threads import ahead, cores
 
@@ -57,7 +57,7 @@ class SlideInfo(BaseModel, frozen=True):
     @property
     def mark(self) -> str:
         """By which a model knows a training slide again. It says nothing without the slide."""
-        return digest(self.fingerprint)[:16]
+        return digest(sampled_part(self.fingerprint))[:16]
 
     def summary(self) -> str:
         if not self.positioned:
@@ -101,7 +101,7 @@ class Slide(ABC):
 
     def info(self) -> SlideInfo:
         try:
-            fingerprint, revision = identify(members(self.path))
+            fingerprint, revision = identify(members(self.path), self.width * self.height)
         except OSError as error:
             raise damaged(self.path, error) from error
         return SlideInfo(
