@@ -1,4 +1,4 @@
-"""Patch features in the layout that CLAM and TRIDENT read."""
+"""Patch features in TRIDENT's layout."""
 
 import io
 import shutil
@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 from napari_histograph.errors import StorageError
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.files.discovery import is_feature_file
+from napari_histograph.files.feature_arrays import HDF5, open_arrays
 from napari_histograph.imaging.feature_layouts import MAGNIFICATION_TIMES_MPP
 from napari_histograph.result import Result
 
@@ -49,9 +51,8 @@ def write_features(result: Result, path: Path, key: str = "") -> None:
     """`key` lets a later run see that the file is already what it would write."""
     if result.features is None:
         raise StorageError(f"{result.slide.path.name} has no features yet. Extract them first.")
-    if is_feature_file(result.slide.path):  # Its own attributes say more than the result does.
-        with whole_file(path) as temporary:
-            shutil.copyfile(result.slide.path, temporary)
+    if is_feature_file(result.slide.path):
+        _pass_on(result.slide.path, path)
         return
     grid, mpp = result.grid, result.slide.mpp
     with _new_file(path) as file:
@@ -75,6 +76,18 @@ def write_features(result: Result, path: Path, key: str = "") -> None:
                 level0_magnification=MAGNIFICATION_TIMES_MPP / mpp,
                 target_magnification=MAGNIFICATION_TIMES_MPP / (mpp * grid.scale),
             )
+
+
+def _pass_on(source: Path, path: Path) -> None:
+    """A feature file says more than its result does, and nothing that was made up for display."""
+    if source.suffix.lower() in HDF5:
+        with whole_file(path) as temporary:
+            shutil.copyfile(source, temporary)
+        return
+    with open_arrays(source) as arrays, _new_file(path) as file:
+        file["features"] = np.asarray(arrays.features)
+        if arrays.coords is not None:
+            file["coords"] = np.asarray(arrays.coords)
 
 
 def saved_key(path: Path) -> str | None:

@@ -13,7 +13,8 @@ from napari_histograph.exports.figure import draw_figure
 from napari_histograph.exports.templates import render
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.files.discovery import stem
-from napari_histograph.imaging.slide import Level, Pixels, Slide
+from napari_histograph.imaging.feature_layouts import row_numbers
+from napari_histograph.imaging.slide import NO_POSITIONS, Level, Pixels, Slide
 from napari_histograph.progress import Progress
 from napari_histograph.result import Result
 
@@ -31,7 +32,7 @@ def write_report(
     level = result.explanation.clusters.shape[1] if result.explanation else 0
     layers += [names.clusters_name(level)] * bool(level)
     clusters = findings.clusters(result, level) if level else []
-    peaks = findings.strongest_regions(result, call.finding)[:_REGIONS]
+    peaks = findings.strongest_regions(result, call.finding)[: _REGIONS * result.slide.positioned]
     size = Level(_REGION_SIDE, _REGION_SIDE)
     winners = result.ballots[-1].winners if result.votes else np.empty(0, int)
     figures = {}
@@ -51,6 +52,8 @@ def write_report(
             (x, y, _jpeg(Image.fromarray(slide.picture(x, y, width, height, size))))
             for x, y, width, height in findings.boxes(result)[peaks].tolist()
         ],
+        no_positions=NO_POSITIONS,
+        rows=[] if result.slide.positioned else _strongest_rows(result, call.finding),
         tiles=np.bincount(winners, minlength=len(call.classes)).tolist(),
         level=level,
         clusters=clusters,
@@ -58,6 +61,10 @@ def write_report(
     )
     with whole_file(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
+
+
+def _strongest_rows(result: Result, label: str) -> list[int]:
+    return row_numbers(result.grid)[findings.strongest(result, label, _REGIONS)].tolist()
 
 
 def _jpeg(image: Image.Image) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,8 +18,10 @@ READABLE = (
 )
 # Found like any slide, so that each is refused by name and none drops out of a cohort unseen.
 UNSUPPORTED = (".vsi", ".czi", ".isyntax", ".vms", ".svslide", ".nd2", ".lif", ".jp2", ".heic")
-FEATURE_FILES = (".h5", ".hdf5")
-NO_SLIDES = f"holds no slides ({', '.join(READABLE)}) and no feature files (.h5)"
+# Of two files for one slide, the earlier kind is the likelier to give positions.
+FEATURE_FILES = (".h5", ".hdf5", ".pt", ".npy")
+_CLAM_FEATURES, _CLAM_OTHERS = {"h5_files", "pt_files"}, {"masks", "patches", "stitches"}
+NO_SLIDES = f"holds no slides ({', '.join(READABLE)}) and no feature files (.h5, .pt, .npy)"
 _EXTENSION = re.compile(
     rf"(\.ome)?({'|'.join(map(re.escape, READABLE + UNSUPPORTED + FEATURE_FILES))})$", re.IGNORECASE
 )
@@ -114,7 +116,22 @@ def slides_under(folder: Path) -> list[Path]:
     slides = [path for path in found if not is_feature_file(path)]
     if slides and not _are_stamp_thumbnails(slides):
         return slides
-    return list(filter(is_feature_file, found))
+    return _one_for_each_slide(list(filter(is_feature_file, found)))
+
+
+def _one_for_each_slide(files: list[Path]) -> list[Path]:
+    """CLAM saves each slide twice, and people keep weights and labels beside their features."""
+    from napari_histograph.files.feature_arrays import HDF5, holds_something_else
+
+    forms = defaultdict(list)
+    for path in sorted(files, key=lambda path: FEATURE_FILES.index(path.suffix.lower())):
+        place = (part for part in path.parent.parts if part not in _CLAM_FEATURES)
+        forms[*place, path.stem].append(path)
+    kept = set()
+    for same in forms.values():
+        lone_hdf5 = len(same) == 1 and same[0].suffix.lower() in HDF5
+        kept.add(next((path for path in same if lone_hdf5 or not holds_something_else(path)), None))
+    return [path for path in files if path in kept]
 
 
 def _are_stamp_thumbnails(pictures: list[Path]) -> bool:
@@ -147,6 +164,8 @@ def _walk(folder: Path) -> Iterator[Path]:
             yield Path(parent)
             continue
         companions = {Path(name).stem for name in names if name.lower().endswith(".mrxs")}
+        if _CLAM_FEATURES.intersection(folders):
+            companions |= _CLAM_OTHERS
         folders[:] = [name for name in _visible(folders) if name not in companions]
         yield from _slides_in(Path(parent), folders, _visible(names))
 

@@ -1,12 +1,16 @@
 """What the feature files of CLAM, TRIDENT, STAMP and Histograph say of their patches."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from math import isqrt
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from napari_histograph.imaging.grid import Floats, Grid
+from napari_histograph.files.feature_arrays import Arrays, table_shape
+from napari_histograph.imaging.grid import Floats, Grid, Integers, position_keys
 from napari_histograph.settings import Extraction, PixelSize, Stain
 
 # Starts the name of an encoder that another tool ran, and that Histograph therefore cannot.
@@ -16,6 +20,10 @@ MAGNIFICATION_TIMES_MPP = 10
 _STAMP_TILE = 224
 # Tools round each position by itself, so neighbours may be a little over one step apart.
 _STEP_SLACK = 1.02
+_SAME_SCALE, _FEWEST_FOR_A_SPACING = 1.1, 4
+# The side of the square that stands for a row with no position.
+_ROW_SIDE = 64
+_UNPLACED = "features without positions"
 
 
 class Making(BaseModel, frozen=True):
@@ -23,6 +31,8 @@ class Making(BaseModel, frozen=True):
 
     Attributes:
         weights_checksum: empty unless Histograph made them.
+        level, spacing: the pyramid level, and the level-0 pixels from one patch to the next. They
+            hint at a scale that the file does not state, but also differ between scans.
     """
 
     feature_count: int = Field(ge=1, le=2**16)
@@ -34,6 +44,8 @@ class Making(BaseModel, frozen=True):
     patch_size: int | None = Field(None, ge=1)
     stride: int | None = None
     mpp: PixelSize | None = None
+    level: int | None = None
+    spacing: int | None = None
 
     @property
     def name(self) -> str:
@@ -50,8 +62,34 @@ class Making(BaseModel, frozen=True):
         return "; ".join(
             f"{key.replace('_', ' ')} {ours}, not {theirs}"
             for (key, value), (_, others) in zip(self, other, strict=True)
+            if key not in ("level", "spacing")
             if (ours := _shown(value)) != (theirs := _shown(others))
         )
+
+
+def mixed_scales(
+    makings: Mapping[Path, Making], mpps: Mapping[Path, float | None]
+) -> Iterator[str]:
+    """The problem with files that seem to have been cut at different magnifications, if any."""
+    sizes = {mpps[path] for path in makings}
+    known = None not in sizes and len(sizes) > 1
+    levels = {path: m.level for path, m in makings.items() if m.level is not None and not known}
+    spacings = {
+        path: making.spacing * ((known and mpps[path]) or 1)
+        for path, making in makings.items()
+        if making.spacing
+    }
+    apart = "patches {:,.0f} " + ("µm" if known else "px") + " apart"
+    for found, what in ((levels, "patch_level {}"), (spacings, apart)):
+        ordered = sorted(found, key=found.__getitem__)
+        if ordered and found[last := ordered[-1]] > found[first := ordered[0]] * _SAME_SCALE:
+            yield (
+                f"The files seem to have been cut at different scales: {first} has "
+                f"{what.format(found[first])}, and {last} has {what.format(found[last])}. A model "
+                "may learn the scale instead of the disease. Extract all of them in one way or, "
+                "if the scans differ by as much, give their pixel sizes in a column mpp."
+            )
+            return
 
 
 def _shown(value: object) -> str:
@@ -60,31 +98,54 @@ def _shown(value: object) -> str:
 
 @dataclass(frozen=True)
 class Layout:
-    """`grid` is in the file's own order. `mpp` is level 0's, and `source` says what wrote it."""
+    """
+    Attributes:
+        grid: in the file's own order.
+        mpp: level 0's.
+        source: what wrote it.
+        positioned: whether the grid's places are the slide's.
+    """
 
     grid: Grid
     mpp: float | None
     making: Making
     source: str
+    positioned: bool = True
 
 
-def read_layout(file: Any, features: Any, slide_mpp: float | None) -> Layout:
-    """Of an open HDF5 file. Attributes that make no sense raise whatever they lead to."""
-    coords, count = file["coords"][:].astype(float), features.shape[1]
+def read_layout(arrays: Arrays, slide_mpp: float | None) -> Layout:
+    """Attributes that make no sense raise whatever they lead to."""
+    (rows, count), said = table_shape(arrays.features), arrays.said
+    if arrays.coords is None:
+        return Layout(in_rows(rows), None, _stated(said, count), _UNPLACED, False)
+    coords = np.asarray(arrays.coords).astype(float).reshape(rows, 2)
     if not (np.isfinite(coords).all() and 0 <= coords.min() <= coords.max() < 2**31):
         raise ValueError("its coords are not positions on a slide")
-    said = {
-        key: value.item() if isinstance(value, np.generic) else value
-        for part in (file, file["coords"], features)
-        for key, value in part.attrs.items()
-    }
-    if "weights_checksum" in said and "origins" in file:
-        own = _own(file["origins"], said, count)
+    if "weights_checksum" in said and "origins" in arrays.named:
+        own = _own(arrays.named["origins"], said, count)
         if np.array_equal(own.grid.coords, coords):  # Or else another program has edited it.
             return own
     if "tile_size_um" in said or said.get("unit") in ("um", b"um"):
         return _stamp(coords, said, count, slide_mpp)
+    if "extractor" in said and "patch_size" not in said:
+        # STAMP 1 states no unit, and some of its releases swap x and y.
+        return Layout(
+            _level0_grid(coords, None, None), None, _stated(said, count), _UNPLACED, False
+        )
     return _clam_or_trident(coords, said, count)
+
+
+def in_rows(count: int) -> Grid:
+    """Features without positions, set out in their order like the letters on a page."""
+    columns = isqrt(count - 1) + 1
+    origins = _ROW_SIDE * np.stack(np.divmod(np.arange(count), columns)[::-1], axis=1)
+    width, height = (origins.max(axis=0) + _ROW_SIDE).tolist()
+    return Grid(origins, _ROW_SIDE, _ROW_SIDE, Extraction().min_tissue, 1.0, width, height)
+
+
+def row_numbers(grid: Grid) -> Integers:
+    """The row of its file, counted from 0, for each patch of a grid from `in_rows`."""
+    return grid.origins // grid.stride @ np.array([1, grid.width // grid.stride])
 
 
 def _own(origins: Any, said: dict[str, Any], count: int) -> Layout:
@@ -107,20 +168,36 @@ def _stamp(coords: Floats, said: dict[str, Any], count: int, slide_mpp: float | 
     return Layout(_level0_grid(coords / mpp, size, size), mpp, making, "STAMP features")
 
 
-def _clam_or_trident(coords: Floats, said: dict[str, Any], count: int) -> Layout:
-    """CLAM states nothing. TRIDENT's magnifications are rounded, so give level 0 no pixel size."""
-    side, size = said.get("patch_size"), said.get("patch_size_level0")
+def _stated(said: dict[str, Any], count: int) -> Making:
     magnification = said.get("target_magnification")
-    making = Making(
+    return Making(
         feature_count=count,
         encoder=said.get("encoder", "unnamed"),
-        patch_size=side,
+        patch_size=said.get("patch_size"),
         mpp=magnification and MAGNIFICATION_TIMES_MPP / magnification,
+        level=None if magnification else said.get("patch_level"),
     )
+
+
+def _clam_or_trident(coords: Floats, said: dict[str, Any], count: int) -> Layout:
+    """CLAM states nothing. TRIDENT's magnifications are rounded, so give level 0 no pixel size."""
+    making = _stated(said, count)
+    side, size = making.patch_size, said.get("patch_size_level0")
     step = round(size * (1 - said.get("overlap", 0) / side)) if side and size else size
     extent = said.get("level0_width", 0), said.get("level0_height", 0)
     scan = f" of a {said['level0_magnification']:g}x scan" if "level0_magnification" in said else ""
-    return Layout(_level0_grid(coords, size, step, extent), None, making, f"features{scan}")
+    grid = _level0_grid(coords, size, step, extent)
+    if not making.mpp:
+        making = making.model_copy(update={"spacing": _spacing(grid)})
+    return Layout(grid, None, making, f"features{scan}")
+
+
+def _spacing(grid: Grid) -> int | None:
+    """None for a few or scattered patches, whose gaps say nothing of how they were cut."""
+    keys = position_keys(grid.origins)
+    steps = position_keys(grid.patch_size * np.array([[1, 0], [0, 1]]))
+    pairs = np.isin(keys[:, None] + steps, keys).sum()
+    return grid.patch_size if pairs >= max(len(grid) / 2, _FEWEST_FOR_A_SPACING) else None
 
 
 def _level0_grid(

@@ -50,6 +50,8 @@ class Describer:
             # A stride that was rounded down can put the overlap just past its limit.
             overlap = min(1 - making.stride / making.patch_size, 0.9)
             stated |= {"patch_size": making.patch_size, "overlap": overlap}
+        if not all(found.headers[case.slide].positioned for case in found.cohort.cases):
+            stated["graph"] = "feature"  # For all, or the kind of graph could tell the class.
         recipe = settings.recipe(encoder=_SHORT_NAMES.get(making.name, making.name), **stated)
         return cls(recipe, settings, provenance_of(making), making.feature_count)
 

@@ -150,6 +150,8 @@ def with_graph(
     result: Result, settings: GraphSettings, device: torch.device, progress: Progress
 ) -> Result:
     assert result.features is not None
+    if not result.slide.positioned:
+        settings = settings.model_copy(update={"graph": "feature"})
     values = torch.from_numpy(result.features.values).to(network_device(device))
     graph = build_graph(values, result.grid.origins, result.grid.stride, settings, progress)
     return replace(result, graph=graph)
