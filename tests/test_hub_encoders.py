@@ -1,5 +1,8 @@
 import json
 import sys
+import threading
+from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
@@ -15,6 +18,8 @@ from torchvision.transforms.functional import normalize, to_tensor
 import napari_histograph as hg
 from napari_histograph.errors import ModelError
 from napari_histograph.features import weights
+from napari_histograph.features.catalogue import ENCODERS, EncoderSpec
+from napari_histograph.features.device import pick_precision
 
 PATCH = field()[:224, :224].copy()
 MEAN, DEVIATION = (0.7, 0.5, 0.6), (0.2, 0.3, 0.1)
@@ -107,6 +112,74 @@ def test_virchow_gives_its_class_token_and_mean_patch_token_without_registers(fe
     assert features("paige-ai/Virchow2") == close(expected)
 
 
+def h0_mini(folder):
+    stated = SMALL | {"global_pool": "", "img_size": 224}
+    by_hand = {"mlp_layer": SwiGLUPacked, "act_layer": torch.nn.SiLU}
+    return publish(folder, "vit_base_patch14_reg4_dinov2", stated, by_hand)(prepared())
+
+
+def test_h0_mini_gives_its_class_token(features, hub):
+    tokens = h0_mini(hub)
+    assert features("bioptimus/H0-mini") == close(tokens[:, 0])
+
+
+def test_a_model_of_version_1_still_gets_h0_minis_mean_token_too(features, hub, monkeypatch):
+    tokens = h0_mini(hub)
+    for seed, label in enumerate("abab"):
+        write_photo(hub / "cohort" / label / f"{seed}.png", field(224, seed=seed))
+    with monkeypatch.context() as earlier:
+        earlier.setitem(ENCODERS, "bioptimus/H0-mini", EncoderSpec(swiglu=True))
+        hg.train(hub / "cohort", hub / "old", encoder="bioptimus/H0-mini", epochs=1, ensemble=False)
+    assert features("bioptimus/H0-mini").shape == (1, 48)
+    found = hg.classify(hub / "old", hub / "a.png").features.values
+    assert found == close(torch.cat([tokens[:, 0], tokens[:, 5:].mean(1)], 1))
+
+
+def test_midnight_gets_the_colours_and_size_of_its_model_card(features, hub):
+    from transformers import Dinov2Config, Dinov2Model
+
+    sizes = {"hidden_size": 32, "num_attention_heads": 2, "num_hidden_layers": 1}
+    model = Dinov2Model(Dinov2Config(image_size=518, use_swiglu_ffn=True, **sizes)).eval()
+    model.save_pretrained(hub)
+    expected = model(prepared([0.5] * 3, [0.5] * 3)).last_hidden_state[:, 0]
+    assert features("kaiko-ai/midnight") == close(expected)
+
+
+def test_a_new_encoder_is_one_entry(features, hub, monkeypatch):
+    colours = (0.1, 0.2, 0.3), (0.4, 0.5, 0.6)
+    entry = EncoderSpec(48, "MIT", normalisation=colours, class_token=True, arguments={"depth": 2})
+    monkeypatch.setitem(ENCODERS, "Lab/New", entry)
+    stated = {"embed_dim": 48, "num_heads": 2, "global_pool": ""}
+    model = publish(hub, "vit_tiny_patch16_224", stated, {"depth": 2})
+    assert features("hf-hub:lab/new") == close(model(prepared(*colours))[:, 0])
+
+
+def test_half_precision_is_autocast_so_a_large_residual_does_not_overflow(hub):
+    model = publish(hub, "vit_tiny_patch16_224", SMALL, {})
+    model.pos_embed[..., 0] = 1e5  # The largest float16 is 65,504.
+    torch.save(model.state_dict(), hub / "pytorch_model.bin")
+    path = write_photo(hub / "a.png", PATCH)
+    found = hg.patch_graph(path, encoder="lab/vit", device="cpu", precision="float16").features
+    assert found.provenance.precision == "float16"
+    assert found.values == close(model(prepared()))
+
+
+@pytest.mark.parametrize(
+    ("encoder", "dtype"),
+    [
+        ("resnet18", torch.float16),
+        ("paige-ai/Virchow2", torch.float16),
+        ("hf-hub:MahmoodLab/UNI2-h", torch.bfloat16),
+        ("owkin/phikon", torch.float32),
+        ("kaiko-ai/midnight", torch.float32),
+        ("1aurent/vit_small_patch8_224.lunit_dino", torch.float32),
+        ("densenet121", torch.float32),
+    ],
+)
+def test_on_cuda_half_precision_is_chosen_only_where_it_is_known_to_do(encoder, dtype):
+    assert pick_precision("auto", torch.device("cuda"), encoder) == dtype
+
+
 def test_h_optimus_gets_the_colours_of_its_model_card(features, hub):
     model = publish(hub, "vit_giant_patch14_reg4_dinov2", SMALL | {"img_size": 224}, {})
     pixels = prepared((0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517))
@@ -174,6 +247,30 @@ def test_a_closed_repository_says_how_to_get_in(features, monkeypatch, kind, mes
     monkeypatch.setattr(weights, "hf_hub_download", refuse)
     with pytest.raises(ModelError, match=message):
         features("lab/closed")
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (403, "no token that gives access"),
+        (401, "token|sign in"),
+        (400, "Check the name and the conn"),
+    ],
+)
+def test_a_token_that_the_hub_turns_down_is_named_as_the_cause(
+    features, monkeypatch, status, message
+):
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_error(status)
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        own = {"endpoint": f"http://127.0.0.1:{server.server_port}", "token": "hf_made_up"}
+        monkeypatch.setattr(weights, "hf_hub_download", partial(weights.hf_hub_download, **own))
+        with pytest.raises(ModelError, match=message):
+            features("lab/closed")
+        server.shutdown()
 
 
 def test_without_transformers_the_message_says_what_to_install(features, monkeypatch, empty_cache):

@@ -12,13 +12,18 @@ from hypothesis import strategies as st
 from torch import nn
 
 import napari_histograph as hg
-from napari_histograph.features.encoder import CONVOLUTIONAL
+from napari_histograph.features import building
+from napari_histograph.features.catalogue import CONVOLUTIONAL
 from napari_histograph.features.tuning import tune
 from napari_histograph.features.winograd import WinogradConv
 
 
 def relative_error(found, expected):
     return float((found - expected).norm() / expected.norm())
+
+
+def norms(model):
+    return sum(isinstance(part, nn.BatchNorm2d) for part in model.modules())
 
 
 sides = st.sampled_from([3, 4, 7, 8, 14, 15, 28])
@@ -40,12 +45,42 @@ def test_a_tuned_network_gives_the_plain_ones_features(name):
     for norm in (part for part in plain.modules() if isinstance(part, nn.BatchNorm2d)):
         for values in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
             values.uniform_(0.4, 1.2)
-    tuned = tune(copy.deepcopy(plain), torch.device("cpu"), torch.float32)
+    tuned = tune(copy.deepcopy(plain), 64, torch.device("cpu"), torch.float32)
+    assert name.startswith("vgg") or norms(tuned) < norms(plain)
     for images in (torch.randn(5, 3, 112, 112), torch.randn(1, 3, 224, 224)):
         expected = plain(images)
         assert relative_error(tuned(images), expected) < 1e-3
         # Biases dominate an untrained network, so what tells images apart is checked as well.
         assert relative_error(tuned(-images) - tuned(images), plain(-images) - expected) < 0.05
+
+
+@torch.no_grad()
+def test_a_batch_norm_that_its_neighbour_does_not_feed_is_left_alone():
+    class Backwards(nn.Sequential):
+        def forward(self, images):
+            return self[0](self[1](images))
+
+    plain, images = Backwards(nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3)).eval(), torch.randn(2, 3, 8, 8)
+    plain[1].running_mean.fill_(2)
+    expected = plain(images)
+    assert torch.allclose(
+        tune(plain, 8, torch.device("cpu"), torch.float32)(images), expected, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("side", [64, 112, 224])
+@torch.no_grad()
+def test_vgg_pools_only_by_whole_factors_as_mps_demands(monkeypatch, side):
+    pool, images = nn.functional.adaptive_avg_pool2d, torch.randn(2, 3, side, side)
+    plain = timm.models.VGG([4, *"MMMMM"], num_classes=0).eval()
+    expected = plain(images)
+
+    def strict(maps, size):
+        assert maps.shape[-1] % (size if isinstance(size, int) else size[0]) == 0
+        return pool(maps, size)
+
+    monkeypatch.setattr(nn.functional, "adaptive_avg_pool2d", strict)
+    assert relative_error(building._PooledTimm(plain, False)(images), expected) < 1e-5
 
 
 def test_extracting_leaves_torchs_thread_count_as_it_was(tmp_path, empty_cache):

@@ -8,30 +8,15 @@ import timm
 import torch
 from timm.layers import SwiGLUPacked
 from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool1d
 
 from napari_histograph.errors import ModelError
-from napari_histograph.features.catalogue import Pretrained, read_config
+from napari_histograph.features.pretrained import Pretrained, read_config
 from napari_histograph.features.weights import read_weights
 
 _SWIGLU = {"mlp_layer": SwiGLUPacked, "act_layer": nn.SiLU}
-_H_OPTIMUS = {
-    "pretrained_cfg_overlay": {
-        "mean": (0.707223, 0.578729, 0.703617),
-        "std": (0.211883, 0.230117, 0.177517),
-    }
-}
-# What these models' authors pass to timm by hand, because config.json does not or cannot hold it.
-_ARGUMENTS: dict[str, dict[str, Any]] = {
-    "bioptimus/h-optimus-0": _H_OPTIMUS,
-    "bioptimus/h-optimus-1": _H_OPTIMUS,
-    "bioptimus/h0-mini": _SWIGLU,
-    "mahmoodlab/uni2-h": _SWIGLU
-    | {"patch_size": 14, "depth": 24, "num_heads": 24, "embed_dim": 1536, "num_classes": 0}
-    | {"mlp_ratio": 2 * 2.66667, "no_embed_class": True, "reg_tokens": 8},
-    "paige-ai/virchow": _SWIGLU,
-    "paige-ai/virchow2": _SWIGLU,
-}
-_TRIAL_SIDE = 64
+TRIAL_SIDE = 64
+_VGG_MAP_SIDE, _VGG_WIDE_LAYERS, _VGG_PART = 7, 10, 4
 
 
 @dataclass(frozen=True)
@@ -53,7 +38,7 @@ def build(network: Pretrained) -> Built:
     try:
         built = (_from_timm if network.library == "timm" else _from_transformers)(network, weights)
         if network.configs:
-            side = network.input_size or _TRIAL_SIDE
+            side = network.input_size or TRIAL_SIDE
             with torch.no_grad():
                 built.model(torch.zeros(1, 3, side, side))
     except ModelError:
@@ -75,8 +60,8 @@ def _other_weights(network: Pretrained) -> ModelError:
 
 
 def _from_timm(network: Pretrained, weights: dict[str, Tensor]) -> Built:
-    source, arguments = network.name, dict(_ARGUMENTS.get(network.name.lower(), {}))
-    architecture = source
+    source = architecture = network.name
+    arguments = network.spec.arguments | (_SWIGLU if network.spec.swiglu else {})
     if network.configs:
         source = f"local-dir:{network.configs[0].parent}"
         architecture = read_config(network.configs[0])["architecture"]
@@ -91,15 +76,38 @@ def _from_timm(network: Pretrained, weights: dict[str, Tensor]) -> Built:
     except RuntimeError as error:
         raise _other_weights(network) from error
     model.reset_classifier(0)
-    model.register_forward_hook(_pool_tokens)
-    return Built(model, model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
+    stated = model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
+    pooled = _PooledTimm(model, network.spec.class_token).eval()
+    return Built(pooled, *(network.spec.normalisation or stated))
 
 
-def _pool_tokens(model: Any, _: object, output: Tensor) -> Tensor:
+class _PooledTimm(nn.Module):
     """A network that pools nothing, as Virchow, gives its class token and its mean patch token."""
-    if output.ndim != 3:
-        return output
-    return torch.cat([output[:, 0], output[:, model.num_prefix_tokens :].mean(dim=1)], dim=1)
+
+    def __init__(self, model: Any, class_token: bool) -> None:
+        super().__init__()
+        self.model, self.class_token = model, class_token
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        if isinstance(self.model, timm.models.VGG):
+            return _vgg_features(self.model, pixels)
+        if (output := self.model(pixels)).ndim != 3:
+            return output
+        if self.class_token:
+            return output[:, 0]
+        return torch.cat([output[:, 0], output[:, self.model.num_prefix_tokens :].mean(1)], 1)
+
+
+def _vgg_features(model: Any, pixels: Tensor) -> Tensor:
+    # The first layers' maps stay in a CPU's cache only a few at a time.
+    early, late = model.features[:_VGG_WIDE_LAYERS], model.features[_VGG_WIDE_LAYERS:]
+    parts = pixels.split(_VGG_PART) if pixels.is_cpu else [pixels]
+    maps = late(torch.cat([early(part) for part in parts]))
+    if (side := maps.shape[-1]) < _VGG_MAP_SIDE:
+        # Its own pooling up to 7 x 7, as products: MPS pools only by whole factors.
+        stretch = adaptive_avg_pool1d(torch.eye(side), _VGG_MAP_SIDE).to(maps)
+        maps = (stretch.T @ maps @ stretch).contiguous(memory_format=torch.channels_last)
+    return model.forward_head(maps)
 
 
 def _from_transformers(network: Pretrained, weights: dict[str, Tensor]) -> Built:
@@ -109,7 +117,7 @@ def _from_transformers(network: Pretrained, weights: dict[str, Tensor]) -> Built
         raise ModelError(
             f"{network.name} needs transformers. Install it with: pip install transformers"
         ) from error
-    described, pixels = map(read_config, network.configs)
+    described = read_config(network.configs[0])
     if "mask_ratio" in described:
         described["mask_ratio"] = 0.0  # A masked autoencoder would drop tokens at random.
     config = transformers.AutoConfig.for_model(**_without_kernels(described))
@@ -127,11 +135,14 @@ def _from_transformers(network: Pretrained, weights: dict[str, Tensor]) -> Built
     missing = [key for key in report["missing_keys"] if not key.startswith("pooler.dense.")]
     if missing or report["mismatched_keys"]:
         raise _other_weights(network)
+    pooled = _Pooled(getattr(model, "vision_model", model)).eval()
+    if not network.configs[1:] and network.spec.normalisation:
+        return Built(pooled, *network.spec.normalisation)
+    pixels = read_config(network.configs[1])
     scale = 255 * pixels.get("rescale_factor", 1 / 255) if pixels.get("do_rescale", True) else 255
     normalised = pixels.get("do_normalize", True)
     mean, deviation = (pixels["image_mean"], pixels["image_std"]) if normalised else (0, 1)
-    mean, deviation = ((torch.tensor(v) / scale).expand(3).tolist() for v in (mean, deviation))
-    return Built(_Pooled(getattr(model, "vision_model", model)).eval(), mean, deviation)
+    return Built(pooled, *((torch.tensor(v) / scale).expand(3).tolist() for v in (mean, deviation)))
 
 
 def _without_kernels(config: dict[str, Any]) -> dict[str, Any]:

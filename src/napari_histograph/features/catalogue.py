@@ -1,131 +1,93 @@
-"""What an encoder's name stands for: a network, its weights, and the pixels that it expects."""
+"""The encoders that Histograph knows, one entry each. Any other runs as its own files describe."""
 
-import json
 import re
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from napari_histograph.errors import ModelError, SettingsError
-from napari_histograph.features.weights import find_config, find_weights
-from napari_histograph.files.identity import checksum, digest, remembered_checksum
-
 TEXTURE = "texture"
-CONVOLUTIONAL = {
-    "resnet18": "resnet18.tv_in1k",
-    "densenet121": "densenet121.tv_in1k",
-    "vgg16": "vgg16.tv_in1k",
-    "efficientnet_b0": "efficientnet_b0.ra_in1k",
-}
-# timm's modules and transformers' model types whose features are a mean over a map of any size.
-# Any other network takes whole patches, at the size that it learnt at.
-_POOLED_MAPS = (
-    *("bit", "convnext", "convnextv2", "densenet", "efficientnet", "mobilenet_v1", "mobilenet_v2"),
-    *("mobilenetv3", "nfnet", "regnet", "res2net", "resnest", "resnet", "resnetv2", "senet", "vgg"),
-)
-# DINOv2 learnt at this size. Its files give 518, the size of a last, short stage.
-_DINOV2_SIDE = 224
-_REPOSITORY = re.compile(r"(?:hf[-_]hub:)?(\w(?:[\w.-]*\w)?/\w(?:[\w.-]*\w)?)", re.ASCII)
+REPOSITORY = re.compile(r"(?:hf[-_]hub:)?(\w(?:[\w.-]*\w)?/\w(?:[\w.-]*\w)?)", re.ASCII)
+Precision = Literal["float32", "float16", "bfloat16"]
+Colour = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
-class Pretrained:
-    """
+class EncoderSpec:
+    """What is left out is taken from the encoder's own files.
+
     Attributes:
-        input_size: the side that patches are resized to; None if it takes squares as they come.
-        configs: a repository's description of the network and then, if apart, of its pixels.
+        width: the number of features.
+        timm_name: for a short name. Any other name is a repository on huggingface.co.
+        normalisation: the mean and deviation of pixels between 0 and 1.
+        input_size: the side that patches are resized to.
+        class_token: a network that pools nothing gives this alone, without its mean patch token.
+        cuda, cpu: the default precision, where the hardware has it.
+        autocast: in half precision. Casting the whole network is quicker, but must be measured.
+        cpu_batch: quarters in each core's batch.
+        swiglu, arguments: what its authors pass to timm by hand, since config.json lacks it.
     """
 
-    name: str
-    weights: Path
+    width: int | None = None
+    licence: str | None = None
+    timm_name: str | None = None
+    normalisation: tuple[Colour, Colour] | None = None
     input_size: int | None = None
-    library: Literal["timm", "transformers"] = "timm"
-    configs: tuple[Path, ...] = ()
-
-    @cached_property
-    def checksum(self) -> str:
-        own, described = remembered_checksum(self.weights), list(map(checksum, self.configs))
-        return digest(own, described) if described else own
-
-
-def look_up(name: str, weights: Path | None) -> Pretrained:
-    """Download what is not on disk. `weights` is the user's own copy, if any."""
-    if full := CONVOLUTIONAL.get(name):
-        return Pretrained(full, find_weights(f"timm/{full}", weights))
-    if repository := _REPOSITORY.fullmatch(name):
-        return _from_hub(repository[1], weights)
-    return _from_timm(name, weights)
+    class_token: bool = False
+    cuda: Precision = "float32"
+    cpu: Precision = "float32"
+    autocast: bool = True
+    cpu_batch: int = 16
+    swiglu: bool = False
+    arguments: dict[str, Any] = field(default_factory=dict, hash=False)
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, TypeError, ValueError) as error:
-        raise ModelError(f"{path}: cannot be read as JSON ({error}). Fetch it again.") from error
+_NON_COMMERCIAL = "CC BY-NC-ND 4.0"
+_H_OPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
+# ResNet-18's precisions pass the rule in docs/performance.md. The others' are those of their
+# authors or of TRIDENT.
+ENCODERS = {
+    "resnet18": EncoderSpec(
+        512,
+        "BSD 3-Clause",
+        "resnet18.tv_in1k",
+        cuda="float16",
+        cpu="bfloat16",
+        autocast=False,
+        cpu_batch=32,
+    ),
+    "densenet121": EncoderSpec(1024, "Apache 2.0", "densenet121.tv_in1k"),
+    "vgg16": EncoderSpec(4096, "BSD 3-Clause", "vgg16.tv_in1k", cpu_batch=24),
+    "efficientnet_b0": EncoderSpec(1280, "Apache 2.0", "efficientnet_b0.ra_in1k"),
+    "bioptimus/H-optimus-0": EncoderSpec(
+        1536, "Apache 2.0", normalisation=_H_OPTIMUS, cuda="float16"
+    ),
+    "bioptimus/H-optimus-1": EncoderSpec(
+        1536, _NON_COMMERCIAL, normalisation=_H_OPTIMUS, cuda="float16"
+    ),
+    "bioptimus/H0-mini": EncoderSpec(
+        768, _NON_COMMERCIAL, class_token=True, cuda="float16", swiglu=True
+    ),
+    "kaiko-ai/midnight": EncoderSpec(
+        1536, "MIT", normalisation=((0.5, 0.5, 0.5), (0.5, 0.5, 0.5)), input_size=224
+    ),
+    "MahmoodLab/UNI": EncoderSpec(1024, _NON_COMMERCIAL, cuda="float16"),
+    "MahmoodLab/UNI2-h": EncoderSpec(
+        1536,
+        _NON_COMMERCIAL,
+        cuda="bfloat16",
+        swiglu=True,
+        arguments={"patch_size": 14, "depth": 24, "num_heads": 24, "embed_dim": 1536}
+        | {"num_classes": 0, "mlp_ratio": 2 * 2.66667, "no_embed_class": True, "reg_tokens": 8},
+    ),
+    "owkin/phikon": EncoderSpec(768, "Owkin's, non-commercial"),
+    "owkin/phikon-v2": EncoderSpec(1024, "Owkin's, non-commercial"),
+    "paige-ai/Virchow": EncoderSpec(2560, "Apache 2.0", cuda="float16", swiglu=True),
+    "paige-ai/Virchow2": EncoderSpec(2560, _NON_COMMERCIAL, cuda="float16", swiglu=True),
+}
+CONVOLUTIONAL = {name: spec.timm_name for name, spec in ENCODERS.items() if spec.timm_name}
 
 
-def _from_timm(name: str, weights: Path | None) -> Pretrained:
-    import timm
-
-    if name not in timm.list_pretrained() + timm.list_models():
-        raise SettingsError(
-            f"There is no encoder called {name!r}. Use {', '.join(CONVOLUTIONAL)}, {TEXTURE}, "
-            "a timm name, or owner/name for a model on huggingface.co."
-        )
-    config = timm.get_pretrained_cfg(name)
-    if config is None or not config.hf_hub_id:
-        raise SettingsError(f"The encoder {name!r} has no pretrained weights.")
-    side = _timm_side(name, config.to_dict())
-    return Pretrained(name, find_weights(config.hf_hub_id, weights), side)
-
-
-def _from_hub(repository: str, weights: Path | None) -> Pretrained:
-    path = find_config(repository, "config.json", weights)
-    config = read_config(path)
-    if "AutoModel" in config.get("auto_map", ()):
-        raise ModelError(
-            f"{repository}: needs code from its own repository, and Histograph runs none. "
-            "Extract its features with another tool, and train on the feature files."
-        )
-    try:
-        if "architecture" in config:
-            stated = config.get("pretrained_cfg", config) | config.get("model_args", {})
-            side = _timm_side(config["architecture"], stated)
-            return Pretrained(repository, find_weights(repository, weights), side, "timm", (path,))
-        kind = config["model_type"]
-        pixels = find_config(repository, "preprocessor_config.json", weights)
-        side = None if kind in _POOLED_MAPS else _transformers_side(kind, read_config(pixels))
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise ModelError(
-            f"{path}: does not describe an image model of timm or of transformers ({error!r}). "
-            "Choose another encoder."
-        ) from error
-    found = find_weights(repository, weights)
-    return Pretrained(repository, found, side, "transformers", (path, pixels))
-
-
-def _timm_side(architecture: str, config: dict[str, Any]) -> int | None:
-    import timm
-
-    pooled = timm.models.is_model_in_modules(architecture, _POOLED_MAPS)
-    if pooled and not config.get("fixed_input_size"):
-        return None
-    return _usual_side(architecture, _side(config.get("img_size") or config["input_size"]))
-
-
-def _transformers_side(kind: str, pixels: dict[str, Any]) -> int:
-    """What its own preprocessing ends with. Nothing is cropped: that would change the scale."""
-    cropped = pixels.get("do_center_crop", True) and pixels.get("crop_size")
-    return _usual_side(kind, _side(cropped or pixels["size"]))
-
-
-def _usual_side(architecture: str, side: int) -> int:
-    return min(side, _DINOV2_SIDE) if "dinov2" in architecture else side
-
-
-def _side(size: Any) -> int:
-    """Sizes are written as a number, as a list that ends with the width, or by name."""
-    if isinstance(size, dict):
-        return int(size.get("width") or size["shortest_edge"])
-    return int(size[-1] if isinstance(size, list | tuple) else size)
+def spec_of(name: str) -> EncoderSpec:
+    """The hub ignores case, and timm's prefix for it is optional."""
+    if repository := REPOSITORY.fullmatch(name):
+        name = next((known for known in ENCODERS if known.lower() == repository[1].lower()), name)
+    return ENCODERS.get(name, EncoderSpec())

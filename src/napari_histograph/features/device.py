@@ -3,9 +3,9 @@
 import torch
 
 from napari_histograph.errors import SettingsError
+from napari_histograph.features.catalogue import EncoderSpec, spec_of
 
-# The encoders whose features in bfloat16 pass the rule in docs/performance.md.
-_SAFE_IN_BFLOAT16 = ("resnet18",)
+_TILE_NETWORKS = EncoderSpec(cuda="float16", cpu="bfloat16")
 
 
 def listed_devices(names: str) -> list[str]:
@@ -35,15 +35,14 @@ def pick_precision(name: str, device: torch.device, encoder: str | None = None) 
     """For "auto", half precision where the hardware has it and it is known to be safe."""
     if name != "auto":
         return getattr(torch, name)
+    spec = spec_of(encoder) if encoder else _TILE_NETWORKS
+    name = {"cuda": spec.cuda, "cpu": spec.cpu}.get(device.type, "float32")
+    return getattr(torch, name if name != "bfloat16" or _has_bfloat16(device) else "float32")
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """In the hardware, and not switched off in torch."""
     if device.type == "cuda":
-        return torch.float16
-    native = device.type == "cpu" and _has_bfloat16()
-    return torch.bfloat16 if native and encoder in (None, *_SAFE_IN_BFLOAT16) else torch.float32
-
-
-def _has_bfloat16() -> bool:
-    """In the processor, and not switched off in torch."""
-    return (
-        torch.cpu._is_avx512_bf16_supported()
-        and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    )
+        return not torch.cuda.is_available() or torch.cuda.get_device_capability(device) >= (8, 0)
+    enabled = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return enabled and torch.cpu.get_capabilities()["avx512_bf16"]

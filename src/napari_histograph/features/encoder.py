@@ -1,6 +1,6 @@
 """What turns squares of pixels into features, and on what device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -8,16 +8,15 @@ import torch
 from torch import Tensor
 
 from napari_histograph.features import texture
-from napari_histograph.features.catalogue import CONVOLUTIONAL as CONVOLUTIONAL
-from napari_histograph.features.catalogue import TEXTURE, Pretrained, look_up
+from napari_histograph.features.catalogue import TEXTURE, EncoderSpec
 from napari_histograph.features.device import pick_device, pick_precision
+from napari_histograph.features.pretrained import Pretrained, look_up
 from napari_histograph.result import Provenance
 from napari_histograph.settings import Extraction, Runtime, Stain
 
-# Quarters in a batch. On a CPU, each core has its own, and a stop waits for it.
 _QUARTER_PIXELS = 112**2
-_BATCH = {"cpu": 16, "mps": 128, "cuda": 512}
-_CPU_BATCH = {CONVOLUTIONAL["resnet18"]: 64, CONVOLUTIONAL["vgg16"]: 24}
+# Quarters in a batch.
+_GPU_BATCH = {"mps": 128, "cuda": 512}
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,10 @@ class Encoder:
         return self.network.name if self.network else TEXTURE
 
     @property
+    def spec(self) -> EncoderSpec:
+        return self.network.spec if self.network else EncoderSpec()
+
+    @property
     def weights(self) -> Path | None:
         return self.network.weights if self.network else None
 
@@ -59,14 +62,20 @@ class Encoder:
             stain=self.stain,
         )
 
+    def with_mean_token(self) -> "Encoder":
+        """As version 1 ran H0-mini, and as the models that it trained still need it."""
+        if self.network is None:
+            return self
+        network = replace(self.network, spec=replace(self.spec, class_token=False))
+        return replace(self, network=network, weights_checksum=network.checksum)
+
     def batches(self, count: int, side: int) -> list[slice]:
         """Cut `count` squares into batches. A photograph is shared evenly among a CPU's cores."""
-        quarters = _BATCH[self.device.type]
-        if self.device.type != "cpu":
+        if quarters := _GPU_BATCH.get(self.device.type):
             length = max(quarters * _QUARTER_PIXELS // side**2, 1)
             return [slice(first, min(first + length, count)) for first in range(0, count, length)]
         # A transformer's tokens already make one patch a large batch.
-        quarters = 0 if self.input_size else _CPU_BATCH.get(self.name, quarters)
+        quarters = 0 if self.input_size else self.spec.cpu_batch
         length, cores = max(quarters * _QUARTER_PIXELS // side**2, 1), torch.get_num_threads()
         number = min(-(-count // (length * cores)) * cores, count)
         return [slice(*ends) for ends in pairwise(n * count // number for n in range(number + 1))]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import cache, lru_cache
 from threading import Barrier, Lock
 from typing import Any, TypeVar
@@ -88,7 +88,9 @@ class _Network:
     def __init__(
         self, model: Any, mean: Sequence[float], deviation: Sequence[float], encoder: Encoder
     ) -> None:
-        self.model, self.device, self.dtype = model, encoder.device, encoder.dtype
+        self.device, self.dtype = encoder.device, encoder.dtype
+        self.stored = torch.float32 if encoder.spec.autocast else self.dtype
+        self.model = model.to(self.stored)
         self.mean, self.deviation = (
             255 * torch.tensor(values, device=self.device) for values in (mean, deviation)
         )
@@ -112,9 +114,11 @@ class _Network:
         pixels = self._to_gpu(batch, self.copies) if self.copies else batch.to(self.device)
         # A row at a time: arithmetic along an axis of three values is not vectorised.
         mean, deviation = (part.repeat(batch.shape[2]) for part in (self.mean, self.deviation))
-        rows = pixels.flatten(2).float().sub_(mean).div_(deviation).to(self.dtype)
-        # (N, H, W, C) in memory already is channels-last.
-        return self.model(rows.view(pixels.shape).permute(0, 3, 1, 2))[: len(batch)].float()
+        rows = pixels.flatten(2).float().sub_(mean).div_(deviation).to(self.stored)
+        mixed = self.stored != self.dtype
+        with torch.autocast(self.device.type, self.dtype) if mixed else nullcontext():
+            # (N, H, W, C) in memory already is channels-last.
+            return self.model(rows.view(pixels.shape).permute(0, 3, 1, 2))[: len(batch)].float()
 
     def _to_gpu(self, batch: Tensor, copies: torch.cuda.Stream) -> Tensor:
         length = max(min(len(batch) + -len(batch) % _CUDA_LENGTH_STEP, self.most), len(batch))
@@ -130,10 +134,10 @@ class _Network:
 @lru_cache(maxsize=1)
 def _load(encoder: Encoder) -> _Network:
     # timm takes seconds to import, which work on cached features never needs.
-    from napari_histograph.features.building import build
+    from napari_histograph.features.building import TRIAL_SIDE, build
     from napari_histograph.features.tuning import tune
 
     assert encoder.network is not None
     built = build(encoder.network)
-    model = tune(built.model, encoder.device, encoder.dtype)
+    model = tune(built.model, encoder.input_size or TRIAL_SIDE, encoder.device, encoder.dtype)
     return _Network(model, built.mean, built.deviation, encoder)

@@ -52,17 +52,9 @@ def _fetch(repository: str, names: Sequence[str], what: str) -> Path:
     for name in names:
         try:
             return Path(str(hf_hub_download(repository, name)))
-        except GatedRepoError as error:
-            raise ModelError(
-                f"{repository}: its authors must grant access. Ask for it at {page}, then sign in "
-                "on this machine (hf auth login), or set HF_TOKEN."
-            ) from error
-        except RepositoryNotFoundError as error:
-            raise ModelError(
-                f"{page}: does not exist, or is private. Check the encoder's name, or sign in on "
-                "this machine (hf auth login)."
-            ) from error
         except Exception as error:  # The hub's client, its HTTP library and the disk have theirs.
+            if refusal := _refusal(error, repository):
+                raise ModelError(refusal) from error
             unreached = isinstance(error, LocalEntryNotFoundError)
             if isinstance(error, EntryNotFoundError) and not unreached:
                 continue
@@ -75,4 +67,22 @@ def _fetch(repository: str, names: Sequence[str], what: str) -> Path:
     raise ModelError(
         f"{page}: has no {' or '.join(names)}. Choose an image model in the format of timm or of "
         "transformers."
+    )
+
+
+def _refusal(error: Exception, repository: str) -> str:
+    """Empty unless the hub said no. Its client reports some refusals as a failure to connect."""
+    page, gated = f"huggingface.co/{repository}", isinstance(error, GatedRepoError)
+    if isinstance(error, RepositoryNotFoundError) and not gated:
+        return (
+            f"{page}: does not exist, or is private. Check the encoder's name, or sign in on this "
+            "machine (hf auth login)."
+        )
+    answers = (getattr(each, "response", None) for each in (error, error.__cause__))
+    if not (gated or any(getattr(answer, "status_code", 0) in (401, 403) for answer in answers)):
+        return ""
+    return (
+        f"{repository}: you have no token that gives access to it. Its authors must grant access: "
+        f"ask at {page}. Then sign in on this machine (hf auth login), or set HF_TOKEN, with a "
+        "token that may read gated repositories (huggingface.co/settings/tokens)."
     )

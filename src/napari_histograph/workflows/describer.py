@@ -63,13 +63,14 @@ class Describer:
     def _encoder(self) -> Encoder:
         """Made for the first real slide: feature files need no weights."""
         encoder = make_encoder(self.recipe, self._runtime)
-        if encoder.weights_checksum != self.provenance.weights_checksum:
-            raise ModelError(
-                "The model was trained with other encoder weights than "
-                f"{encoder.weights or encoder.weights_checksum}. Choose the file that it was "
-                'trained with ("Encoder weights", or --weights), or train it again.'
-            )
-        return encoder
+        for form in (encoder, encoder.with_mean_token()):
+            if form.weights_checksum == self.provenance.weights_checksum:
+                return form
+        raise ModelError(
+            "The model was trained with other encoder weights than "
+            f"{encoder.weights or encoder.weights_checksum}. Choose the file that it was "
+            'trained with ("Encoder weights", or --weights), or train it again.'
+        )
 
     def key(self, result: Result) -> str:
         """Identifies the features that `describe` would give."""
