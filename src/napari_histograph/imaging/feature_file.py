@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from napari_histograph.errors import SlideError
 from napari_histograph.files.feature_arrays import Arrays, open_arrays, table_shape
-from napari_histograph.files.identity import checksum, digest
+from napari_histograph.files.identity import digest, identify
 from napari_histograph.imaging.feature_layouts import in_rows, read_layout, row_numbers
 from napari_histograph.imaging.grid import MAX_PATCHES, Grid, Integers, position_keys
 from napari_histograph.imaging.patch_map import paint
@@ -124,7 +124,7 @@ class FeatureFile(Slide):
         own = {
             "fingerprint": self._fingerprint,
             # Of every byte, however large the file: one edited row can change a score.
-            "revision": digest(checksum(self.path), None),
+            "revision": identify([self.path], pixels=0)[1],
             "positioned": self.positioned,
             "mpp": info.mpp if self.positioned else None,
         }
