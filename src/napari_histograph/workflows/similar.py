@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_histograph.errors import SlideError, StorageError
+from napari_histograph.files.discovery import is_feature_file
 from napari_histograph.files.identity import same_slide
+from napari_histograph.imaging.feature_file import FeatureFile
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Level, Pixels
 from napari_histograph.result import FeatureSet, Result
@@ -30,6 +32,9 @@ def with_cached_features(result: Result) -> Result:
     """A result that was reopened has none of its own."""
     if result.features or not (result.call and result.call.features):
         return result
+    if is_feature_file(result.slide.path):
+        saved = FeatureFile(result.slide.path, result.slide.mpp).features(result.grid)
+        return replace(result, features=FeatureSet(saved, result.call.features))
     found = Entry(result, result.call.features).features
     if not found.done.all():
         raise StorageError("This slide's features are not on this machine. Classify it to search.")
