@@ -44,8 +44,9 @@ def test_days_magnifications_and_sites_are_not_patients_unless_asked(tmp_path, f
 
 
 @pytest.mark.parametrize("sites", [["Leeds", "Boston", "Pune"], ["site1", "site2", "site3"]])
-def test_patients_are_found_below_their_sites(tmp_path, sites):
-    touch(tmp_path, *(f"{'ab'[n % 2]}/{sites[n % 3]}/p{n % 12}/{n}.png" for n in range(24)))
+@pytest.mark.parametrize("prefix", ["p", "14-"])
+def test_patients_are_found_below_their_sites(tmp_path, sites, prefix):
+    touch(tmp_path, *(f"{'ab'[n % 2]}/{sites[n % 3]}/{prefix}{n % 12}/{n}.png" for n in range(24)))
     for patients in ("auto", "subfolders"):
         assert read_cohort(tmp_path, None, CohortSettings(patients=patients)).patients() == 12
 
@@ -56,6 +57,11 @@ def test_patients_are_found_below_their_sites(tmp_path, sites):
 )
 def test_matched_tumour_and_normal_of_each_patient_are_one_patients(tmp_path, patients, slides):
     assert read(tmp_path, ["normal", "tumour"], patients * slides).patients() == len(patients)
+
+
+@pytest.mark.parametrize("form", ["site1_p0{}", "K{}_tiles", "lab_100{}", "2001837{}", "S21-40{}"])
+def test_a_patients_folder_may_be_named_after_more_than_the_patient(tmp_path, form):
+    assert read(tmp_path, "ab", [form.format(n) for n in range(5)]).patients() == 5
 
 
 def test_folders_that_could_be_sites_or_patients_are_kept_whole_and_not_called_patients(tmp_path):
@@ -83,6 +89,7 @@ def test_folders_that_split_the_patients_of_the_file_names_are_not_patients(tmp_
         "patient_00{p}_node_{n}",
         "img{p}{n}_case{p}",
         "2024_{p}_{n}",
+        "batch{year}_{p}_{n}",
         "{n}0x_88120{p}",
     ],
 )
@@ -102,7 +109,14 @@ def test_a_patient_that_file_names_repeat_is_offered_and_kept_together(tmp_path,
 
 @pytest.mark.parametrize(
     "form",
-    ["{n}", "{label}_{n:03}", "IMG_{n}_HE", "S2{year}-{number}", "{year}a{number}f7aaab2800f6170c"],
+    [
+        "{n}",
+        "{label}_{n:03}",
+        "IMG_{n}_HE",
+        "S2{year}-{number}",
+        "{year}a{number}f7aaab2800f6170c",
+        "2023-01-1{year} 09.{n}.{number}",
+    ],
 )
 def test_names_that_repeat_no_patient_are_left_alone(tmp_path, form):
     facts = (
@@ -138,7 +152,7 @@ def test_the_check_offers_the_pattern_and_the_split_follows_it(tmp_path):
         write_photo(tmp_path / f"{'ab'[n // 4]}/K{n // 2}_{n}.png", field(224, seed=n))
     found = hg.check(tmp_path)
     assert found.patients is None
-    assert f'--patient-pattern "{found.likely_pattern}"' in found.notes[-1]
+    assert f"--patient-pattern '{found.likely_pattern}'" in found.notes[-1]
     together = inspect(tmp_path, None, Settings(), Progress()).groups
     assert (together[::2], len(set(together))) == (together[1::2], 4)
 

@@ -5,6 +5,7 @@ import json
 
 import openpyxl
 import pytest
+import xlwt
 from drawings import field, write_photo
 from test_cohort import touch
 from typer.testing import CliRunner
@@ -14,7 +15,7 @@ from napari_histograph.cli.main import app
 from napari_histograph.cohort.names import spelling_key
 from napari_histograph.cohort.reading import read_cohort
 from napari_histograph.errors import CohortError
-from napari_histograph.settings import CohortSettings
+from napari_histograph.settings import CohortSettings, Settings, resolve
 
 UUID = "90f67fdf-dff9-46ca-af71-0978d7c221ba"
 
@@ -159,7 +160,6 @@ def test_a_workbooks_numbers_merged_cells_and_hidden_tabs(tmp_path):
 
 
 def test_an_xls_workbook_is_read(tmp_path):
-    xlwt = pytest.importorskip("xlwt")
     book = xlwt.Workbook()
     tab = book.add_sheet("cohort")
     for number, row in enumerate([["slide", "label"], ["a", "bénin"], ["b", 1]]):
@@ -197,6 +197,17 @@ def test_a_shortened_name_never_takes_a_file_that_may_be_anothers(read):
         read("slide,label\n1,a", files)
     cohort = read(f"slide,label\n02,a\n2,b\nx.{UUID.replace('9', '8')},b", files)
     assert ([case.slide.name for case in cohort.cases], len(cohort.left_out)) == (["02.png"], 2)
+
+
+def test_a_total_or_a_code_fence_is_no_slide(read):
+    cohort = read("```csv\nslide,label,n\ns0,a,1\ns1,b,1\nTotal,,2\n```")
+    assert (cohort.classes, cohort.left_out) == ({"a": 1, "b": 1}, [])
+
+
+def test_a_keyword_may_be_in_any_case_but_a_users_text_is_kept(tmp_path):
+    (tmp_path / "c.toml").write_text('preset = "Compact"\nlabel_column = "ER"')
+    found = resolve(Settings, tmp_path / "c.toml", stain="Macenko")
+    assert (found.method, found.stain, found.label_column) == ("hcgcn", "macenko", "ER")
 
 
 def test_slides_that_the_sheet_omits_are_counted(read):

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -232,7 +232,7 @@ def resolve(kind: type[S], config: str | Path | None = None, **options: Any) -> 
     `kind` has no use for are passed over; an option that `kind` lacks is an error.
     """
     saved = _read_config(Path(config)) if config else {}
-    given = {name: value for name, value in options.items() if value is not None}
+    given = _in_lower_case({name: value for name, value in options.items() if value is not None})
     layered = PRESETS.get(str((saved | given).get("preset")), {}) | saved
     if (method := (layered | given).get("method")) in get_args(TileMethod):
         layered = _TILE_DEFAULTS | _OWN_DEFAULTS.get(method, {}) | layered
@@ -240,9 +240,19 @@ def resolve(kind: type[S], config: str | Path | None = None, **options: Any) -> 
     return _validate(kind, beneath | given, "")
 
 
+def _in_lower_case(values: dict[str, Any]) -> dict[str, Any]:
+    """People write `DiffPool` and `Macenko` as the papers do. Their own text stays as it is."""
+    fields = EvaluateSettings.model_fields
+    keywords = {name for name in fields if get_origin(fields[name].annotation) is Literal}
+    return {
+        name: value.lower() if name in {*keywords, "preset"} and isinstance(value, str) else value
+        for name, value in values.items()
+    }
+
+
 def _read_config(path: Path) -> dict[str, Any]:
     try:
-        saved = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        saved = _in_lower_case(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (OSError, ValueError) as error:
         raise SettingsError(f"{path}: cannot be read as UTF-8 TOML ({error}).") from error
     _validate(EvaluateSettings, saved, f"{path}: ")

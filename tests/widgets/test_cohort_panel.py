@@ -5,6 +5,7 @@ from drawings import field, write_photo
 
 def settle(window):
     panel = window.train.cohort
+    window.train.parent().raise_()
     window.qtbot.waitUntil(lambda: not (panel._settle.isActive() or panel.checking.busy))
     return panel.report.toPlainText()
 
@@ -20,6 +21,7 @@ def test_columns_are_picked_from_a_sheet_that_was_refused_and_are_trained_on(win
     assert "has no column for the label" in panel.checking.message.text()
     panel.columns["label_column"].value = "isup_grade"
     panel.columns["patient_column"].value = "who"
+    panel.folder.value = tmp_path
     assert "8 slides, 4 patients" in settle(window)
     assert panel.columns["slide_column"].native.currentText() == "Automatic: image_id"
     train.advanced.fields.epochs.value, train.advanced.fields.encoder.value = "1", "texture"
@@ -28,6 +30,7 @@ def test_columns_are_picked_from_a_sheet_that_was_refused_and_are_trained_on(win
     assert (card["classes"], card["scores"]["patients"]) == (["a", "b"], 4)
     panel.sheet.line_edit.value = ""
     assert panel.arguments()["label_column"] is None
+    assert panel.columns["slide_column"].native.currentText() == "Automatic"
     assert not panel.columns["label_column"].visible
 
 
@@ -38,5 +41,5 @@ def test_the_likely_pattern_is_offered_and_not_taken_unasked(window, tmp_path):
     panel.folder.value = tmp_path
     assert "kept together, in 4 groups" in settle(window)
     assert "patient_pattern" not in panel.arguments()
-    panel.patients.value = "File name, as the check suggests"
+    panel.patients.value = "File name, as suggested"
     assert "8 slides, 4 patients" in settle(window)

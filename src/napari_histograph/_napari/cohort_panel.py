@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from magicgui.widgets import ComboBox, FileEdit, LineEdit
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QPlainTextEdit, QWidget
+from qtpy.QtWidgets import QPlainTextEdit, QSizePolicy, QWidget
 
 import napari_histograph as api
 from napari_histograph._napari.forms import folder_field, form, path_of, setting_field, typed
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from napari_histograph.workflows.check import Check
 
 UNANSWERED, OWN_PATTERN = "Choose…", "File name, by my own pattern"
-AUTOMATIC, SUGGESTED = ("Automatic", ""), "File name, as the check suggests"
+AUTOMATIC, SUGGESTED = ("Automatic", ""), "File name, as suggested"
 FROM_SHEET, FROM_SUBFOLDERS = "The sheet's patient column", "Subfolders: class/patient/slide"
 PATIENTS: dict[str, dict[str, Any]] = {
     UNANSWERED: {},
@@ -46,12 +46,12 @@ class CohortPanel(QWidget):
         self.folder = folder_field(
             "Slides folder",
             "With a subfolder for each class, unless you also give a label sheet. It may hold the "
-            ".h5 feature files of CLAM, TRIDENT or STAMP instead of slides.",
+            "feature files of CLAM, TRIDENT or STAMP instead of slides.",
             hint="a subfolder for each class",
         )
         self.sheet = FileEdit(
             label="Label sheet",
-            tooltip="With the columns slide, label, patient and, if needed, mpp.",
+            tooltip="With a column each for the slide, its label, its patient and, if needed, mpp.",
             filter="Sheets (*.csv *.tsv *.txt *.xlsx *.xlsm *.xls)",
             nullable=True,
         )
@@ -70,12 +70,14 @@ class CohortPanel(QWidget):
         answers = (*self.columns.values(), self.patients, self.pattern, self.slide_mpp)
         self._form = form(self.folder, self.sheet, *answers)
         self.report, self.checking = QPlainTextEdit(readOnly=True), JobBar()
-        self.report.setFixedHeight(110)
+        self.report.setFixedHeight(150)
+        self.report.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         lay_out(self, self._form.native, self.report, self.checking)
         self.pattern.hide()
         self._offer_columns([])
         self.show_lines([])
         self._settle = pause(self, self._check)
+        self.sheet.changed.connect(lambda _: self._offer_columns([]))
         for field in (self.folder, self.sheet):
             field.changed.connect(self._source_changed)
         for field in answers:
@@ -116,7 +118,6 @@ class CohortPanel(QWidget):
         with self.patients.changed.blocked():  # The last cohort's answer would pass unseen.
             self.patients.value = UNANSWERED
             self.patients.choices = list(PATIENTS)
-        self._offer_columns([])
         self.chosen.emit()
         self._check_soon()
 

@@ -65,7 +65,7 @@ class Cohort:
             )
         shared, option = "a folder", "--patients subfolders"
         if self.likely_pattern:
-            shared, option = "a part of their names", f'--patient-pattern "{self.likely_pattern}"'
+            shared, option = "a part of their names", f"--patient-pattern '{self.likely_pattern}'"
         return (
             f"Patients are not known. Slides that share {shared} are kept together, in {groups} "
             f"groups, and scores may still be too high. If those are the patients, give {option}; "

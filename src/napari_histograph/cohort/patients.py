@@ -29,11 +29,12 @@ _PARTS = (
 )
 _HASH = re.compile(r"(?i)[0-9a-f]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3}")
 _PATIENT = re.compile(r"(?i)(p|pt|pat|patient|case|subject|sub|mrn|id)[\W_]*\d.*|tcga-..-.{4}.*")
+_DATE = r"(19|20)\d\d[-_.]?(0[1-9]|1[0-2])([-_.]?[0-3]\d)?|\d\d[-_.]\d\d[-_.](19|20)?\d\d"
+# With one number at most: `site1_p07` is a patient.
 _NOT_PATIENT = re.compile(
-    r"(?i)[\d.]+ ?(x|um|µm|mpp)|x[\d.]+|(19|20)\d\d[-_.]?(0[1-9]|1[0-2])([-_.]?[0-3]\d)?"
-    r"|\d\d[-_.]\d\d[-_.](19|20)?\d\d|h&?e|ihc|ffpe|frozen|.*(images|slides|tiles|patches|files)"
-    r"|(.*[\W_])?(scan(s|ned|ner)?|(scan)?day|date|week|batch|run|site|cent(er|re)|hospital|lab"
-    r"|cohort|mag|level|stain)([\W_\d].*|[a-d])?"
+    rf"(?i)([a-z]+[\W_]+)*({_DATE}|[\d.]+ ?(x|um|µm|mpp)|x(5|[124]0|[124]00)|h&?e|ihc|ffpe|frozen"
+    r"|images|slides|tiles|patches|files|(scan(s|ned|ner)?|(scan)?day|date|week|batch|run|site"
+    r"|cent(er|re)|hospital|lab|cohort|mag|level|stain)([\W_]*\d\d?|[a-d]|[\W_]+[a-z]+)?)"
 )
 _FEWEST_GROUPS, _FEW_FOLDERS, _NEARLY_ALL = 4, 10, 0.9
 
@@ -65,10 +66,11 @@ def likely_pattern(cases: Sequence[Case]) -> str | None:
 
 
 def could_be_patients(cases: Sequence[Case], keys: Sequence[str]) -> bool:
-    """Whether there are enough to score on. A class's own prefix, or a year, gives too few."""
+    """Not days or the like, and enough to score on: a class's own prefix gives too few."""
     groups = Counter(label for label, _ in {(c.label, k) for c, k in zip(cases, keys, strict=True)})
     scored = sum(count > 1 for count in groups.values())
-    return len(set(keys)) >= _FEWEST_GROUPS and scored >= min(2, len(groups))
+    enough = len(set(keys)) >= _FEWEST_GROUPS and scored >= min(2, len(groups))
+    return enough and not _named_otherwise(keys)
 
 
 def subfolders(root: Path, cases: Sequence[Case], level: int) -> list[str]:
@@ -81,7 +83,7 @@ def patient_level(root: Path, cases: Sequence[Case]) -> int | None:
     level = 1
     while any(folders := subfolders(root, cases, level)):
         below = subfolders(root, cases, level + 1)
-        if not named_otherwise(folders) and (
+        if not _named_otherwise(folders) and (
             named_as_patients(cases, folders)
             or not (_are_batches(cases, folders, below) or _cut_across_names(cases, folders))
         ):
@@ -90,7 +92,7 @@ def patient_level(root: Path, cases: Sequence[Case]) -> int | None:
     return None
 
 
-def named_otherwise(folders: Sequence[str]) -> bool:
+def _named_otherwise(folders: Sequence[str]) -> bool:
     names = set(folders) - {""}
     return _most(_NOT_PATIENT.fullmatch(name) or SPLIT.fullmatch(name) for name in names)
 
@@ -109,9 +111,11 @@ def _are_batches(cases: Sequence[Case], folders: Sequence[str], below: Sequence[
     for case, folder, inner in zip(cases, folders, below, strict=True):
         held[folder][case.label].add(inner or case.slide.name)
     sizes = [len(each) for classes in held.values() for each in classes.values()]
-    crowded = len(held) <= _FEW_FOLDERS and sum(sizes) >= max(len(held), 2) * len(sizes)
+    crowded = sum(sizes) >= max(len(held), 2) * len(sizes)
+    deep = any(below) and len(set(below)) > max(len(held), 3) * len(held)
     of_patients = _most(map(_PATIENT.fullmatch, below))
-    return _most(len(classes) > 1 for classes in held.values()) and (crowded or of_patients)
+    telling = of_patients or (len(held) <= _FEW_FOLDERS and (crowded or deep))
+    return _most(len(classes) > 1 for classes in held.values()) and telling
 
 
 def _cut_across_names(cases: Sequence[Case], folders: Sequence[str]) -> bool:

@@ -91,7 +91,7 @@ def _guessed(cohort: Cohort) -> Cohort:
                 f"Subfolders such as {', '.join(names[:3])} do not look like patients. If they "
                 'are, say so ("Patients from", or --patients subfolders).'
             )
-        possible = not paths.named_otherwise(folders) and paths.could_be_patients(cases, folders)
+        possible = paths.could_be_patients(cases, folders)
     else:
         possible = paths.named_as_patients(cases, folders)
     if pattern or possible:

@@ -14,6 +14,7 @@ from napari_histograph.files.tables import unprotect
 from napari_histograph.settings import MAX_MPP, MIN_MPP, CohortSettings
 
 _TITLE_ROWS = 20
+_REMARK = re.compile(r"(?is)(#|```).*|(grand )?total:?")
 _CHOOSE = (
     'Choose with --slide-column, --label-column and --patient-column ("Slide column" and so on '
     "in Train)."
@@ -103,7 +104,7 @@ class Sheet:
         """Whether a row is about a slide: it is not blank, a remark or the header again."""
         slide, label = _cell(cells, columns["slide"]), _cell(cells, columns["label"])
         again = all(tidy(_cell(cells, columns[r])) == self.header[columns[r]] for r in ROLES[:2])
-        return not again and bool(label or (slide and not slide.startswith("#")))
+        return not again and bool(label or (slide and not _REMARK.fullmatch(slide)))
 
     def _refusal(self, cause: str) -> CohortError:
         headers = ", ".join(repr(cell[:40]) for cell in self.header[:100] if cell)
