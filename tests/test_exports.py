@@ -7,13 +7,16 @@ import numpy as np
 import pytest
 import shapely
 import zarr
-from drawings import field, write_cohort, write_tiff
+from drawings import field, section, write_cohort, write_tiff
 from PIL import Image
 
 import napari_histograph as hg
+from napari_histograph import findings
 from napari_histograph.errors import Cancelled, OccupiedError, SlideError, StorageError
 from napari_histograph.exports import regions as outlining
 from napari_histograph.exports.colours import PROBLEM
+from napari_histograph.exports.figure import overlay
+from napari_histograph.exports.names import main_layer
 from napari_histograph.storage.results import save_result
 from napari_histograph.workflows.export import export_all, export_folder
 
@@ -44,7 +47,10 @@ def test_geojson_has_the_form_that_qupath_imports(result, tmp_path):
 
 def test_each_patch_lies_in_its_own_clusters_region(result, tmp_path):
     found = regions(hg.export(result, "geojson", tmp_path / "a.geojson"))
-    for (x, y), clusters in zip(result.grid.centres, result.explanation.clusters, strict=True):
+    on = result.tissue_raster.under(result.grid.centres)
+    for (x, y), clusters in zip(
+        result.grid.centres[on], result.explanation.clusters[on], strict=True
+    ):
         for level, cluster in enumerate(clusters, 1):
             region = shapely.geometry.shape(found[f"Level {level} cluster {cluster}"]["geometry"])
             assert shapely.intersects_xy(region, x, y)
@@ -66,10 +72,48 @@ def test_ome_zarr_labels_line_up_with_the_slide(result, tmp_path):
     assert (root.metadata.zarr_format, scales["version"]) == (2, "0.4")
     microns = scales["datasets"][0]["coordinateTransformations"][0]["scale"][1]
     x, y = (result.grid.centres * 0.5 / microns).astype(int).T
-    same = root["labels/clusters_1/0"][0][y, x] == result.explanation.clusters[:, 0]
+    same = root["labels/clusters_1/0"][0][y, x] == (
+        result.explanation.clusters[:, 0] * result.tissue.mask[y, x]
+    )
     # The last column and row move in, and can come nearer to a neighbour than a cell is wide.
     assert same[(result.grid.centres < (2048 - 168, 1536 - 168)).all(axis=1)].all()
     assert np.array_equal(root["labels/tissue/0"][0], result.tissue.mask)
+
+
+def test_a_cluster_has_one_area_and_all_have_no_more_than_the_tissue(result, tmp_path):
+    with hg.export(result, "regions", tmp_path / "a.csv").open(encoding="utf-8-sig") as file:
+        listed = {row["class"]: float(row["Area mm^2"]) for row in csv.DictReader(file)}
+    root = zarr.open_group(hg.export(result, "ome-zarr", tmp_path / "a.ome.zarr"), mode="r")
+    pixels, found = (
+        np.bincount(root["labels/clusters_1/0"][0].ravel()),
+        findings.clusters(result, 1),
+    )
+    assert len(found) > 1
+    for cluster in found:
+        assert cluster.area == pytest.approx(listed[f"Level 1 cluster {cluster.number}"])
+        assert cluster.area == pytest.approx(pixels[cluster.number] * 0.004**2)
+    assert 0.98 < sum(cluster.area for cluster in found) / listed["Tissue"] <= 1 + 1e-9
+
+
+@pytest.mark.parametrize("family", ["model", "voting_model"])
+def test_nothing_is_drawn_on_glass_or_ink(family, request, tmp_path):
+    pixels = section()[0].copy()
+    pixels[700:780] = 20, 130, 80
+    called = hg.classify(
+        request.getfixturevalue(family), write_tiff(tmp_path / "a.tif", pixels, 0.5)
+    )
+    found = regions(hg.export(called, "geojson", tmp_path / "a.geojson"))
+    shapes = {name: shapely.geometry.shape(feature["geometry"]) for name, feature in found.items()}
+    assert shapes.pop("Left out: ink").contains(shapely.box(0, 700, 2048, 780))
+    drawn = [shape for name, shape in shapes.items() if name.startswith(("Level", "Evidence"))]
+    assert len(drawn) > 1
+    assert all(shape.is_valid and shapes["Tissue"].covers(shape) for shape in drawn)
+    root = zarr.open_group(hg.export(called, "ome-zarr", tmp_path / "a.ome.zarr"), mode="r")
+    for name in set(root["labels"].attrs["labels"]) - {"left_out"}:
+        assert not root[f"labels/{name}/0"][0][~called.tissue.mask].any()
+    opacity = overlay(called, main_layer(called)).stretched(called.tissue.mask.shape)[..., 3]
+    assert opacity.any()
+    assert not opacity[~called.tissue.mask].any()
 
 
 def test_names_stay_text_in_sheets_and_reports(tmp_path):

@@ -44,11 +44,19 @@ class SlideError(HistographError):
 
     def __reduce__(self) -> tuple[type, tuple[Path, str]]:
         """So that it can come back from a worker."""
-        return SlideError, (self.path, self.cause)
+        return type(self), (self.path, self.cause)
 
     def bare(self) -> "SlideError":
         """A copy to keep: a traceback would hold on to the slide's pixels."""
-        return SlideError(self.path, self.cause)
+        return type(self)(self.path, self.cause)
+
+
+class UnfitError(SlideError):
+    """A slide was read, but gets no call. The first sentence of its cause suits a table."""
+
+    @property
+    def reason(self) -> str:
+        return self.cause.partition(". ")[0]
 
 
 class MovedError(SlideError):

@@ -1,7 +1,7 @@
 """Where a result's evidence lies: its strongest places, its clusters, and a second opinion."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from napari_histograph.files.discovery import fold
 from napari_histograph.imaging.grid import Floats, Integers
 from napari_histograph.imaging.patch_map import Raster, paint
-from napari_histograph.result import Call, Result, percent
+from napari_histograph.result import Ballot, Call, Result, percent
 
 # A patch counts as evidence from this share of the model's scale.
 EVIDENCE_SHARE = 0.25
 # How two models differ at one place.
 FIRST_FINDS, SECOND_FINDS, OTHER_CLASS = 1, 2, 3
 _MOST_REGIONS, _MOST_PARTS, _REGION_REACH = 20, 5000, 2.5
-_COLLAPSED, _AREA_SIDE = 0.95, 1536
+_COLLAPSED = 0.95
 _Finder = TypeVar("_Finder", bound=Callable[..., Any])
 
 
@@ -48,6 +48,12 @@ def boxes(result: Result) -> Integers:
     return np.hstack([result.grid.coords, np.full((len(result.grid), 2), result.grid.size)])
 
 
+def spread_ballot(result: Result, ballot: Ballot, values: NDArray[Any]) -> Raster:
+    """As `spread_out`, for a value for each tile at any level of the quad-tree."""
+    assert result.tiling is not None
+    return spread_out(result, values[result.tiling.coarser(ballot.tiling.level)[1]])
+
+
 def centres(result: Result) -> Floats:
     return (
         (result.tiling.positions + 0.5) * result.tiling.cell
@@ -56,9 +62,23 @@ def centres(result: Result) -> Floats:
     )
 
 
+def _nearest(result: Result) -> Raster:
+    """The part that is nearest to each place, numbered from 1; 0 where none reaches."""
+    count = len(centres(result))
+    numbers = np.arange(1, count + 1, dtype=np.min_scalar_type(count))
+    return result.tiling.paint(numbers) if result.tiling else paint(result.grid, numbers)
+
+
+@_remembered
+def _owners(result: Result) -> NDArray[Any]:
+    """The same for each pixel of the mask, and 0 off the tissue. All drawings and areas use it."""
+    return _nearest(result).stretched(result.tissue.mask.shape) * result.tissue.mask
+
+
 def spread_out(result: Result, values: NDArray[Any]) -> Raster:
-    """A value for each part, laid over the slide."""
-    return result.tiling.paint(values) if result.tiling else paint(result.grid, values)
+    """Each part's row of `values` on the tissue that is nearest to it, and zero elsewhere."""
+    table = np.concatenate([np.zeros_like(values[:1]), values])
+    return replace(result.tissue_raster, values=table.take(_owners(result), axis=0))
 
 
 @_remembered
@@ -93,7 +113,7 @@ def strongest_regions(result: Result, label: str) -> list[int]:
 
 @dataclass(frozen=True)
 class Cluster:
-    """`area` is its tissue's in mm², or None with no pixel size. `share` is of the patches."""
+    """`area` is its tissue's in mm², or None with no pixel size. `share` is of all clusters'."""
 
     number: int
     patches: int
@@ -109,23 +129,22 @@ def clusters(result: Result, level: int) -> list[Cluster]:
     """Those that occur. Where patches overlap, each place counts for the nearest one."""
     assert result.explanation is not None
     members, mpp = result.explanation.clusters[:, level - 1], result.slide.mpp
-    step = max(result.tissue.mask.shape) // _AREA_SIDE + 1
-    tissue, counts = result.tissue.mask[::step, ::step], np.bincount(members)
-    owners = paint(result.grid, members).stretched(tissue.shape)
-    cell = result.slide.width * result.slide.height / tissue.size
-    areas = np.bincount(owners[tissue], minlength=len(counts)) * cell
+    owned = np.bincount(_owners(result)[result.tissue.mask], minlength=len(members) + 1)[1:]
+    counts = np.bincount(members)
+    areas = np.bincount(members, owned) * np.prod(result.tissue_raster.cell)
+    shares = areas / (areas.sum() or 1)
     return [
-        Cluster(n, int(counts[n]), counts[n] / len(members), mpp and areas[n] * mpp**2 / 1e6)
+        Cluster(n, int(counts[n]), shares[n], mpp and areas[n] * mpp**2 / 1e6)
         for n in np.flatnonzero(counts).tolist()
     ]
 
 
 def collapse_warning(found: list[Cluster]) -> str:
-    largest = max(found, key=lambda cluster: cluster.share)
-    if largest.share < _COLLAPSED:
+    largest = max(found, key=lambda cluster: cluster.patches)
+    if (share := largest.patches / sum(cluster.patches for cluster in found)) < _COLLAPSED:
         return ""
     return (
-        f"The clusters have collapsed into one: {largest.number} holds {largest.share:.0%} of the "
+        f"The clusters have collapsed into one: {largest.number} holds {share:.0%} of the "
         "patches. Unless this tissue is all alike, they say nothing here."
     )
 
@@ -148,8 +167,7 @@ def disagreement(result: Result) -> NDArray[np.uint8]:
     (own, finds), (other, other_finds) = _local_calls(result), _local_calls(result.second)
     # Both as they are drawn, since at the slide's edge a patch's centre can be its neighbour's.
     here, there = (
-        spread_out(part, np.arange(1, len(centres(part)) + 1)).under(centres(result)) - 1
-        for part in (result, result.second)
+        _nearest(part).under(centres(result)).astype(int) - 1 for part in (result, result.second)
     )
     own, finds, other, other_finds = own[here], finds[here], other[there], other_finds[there]
     kinds = np.where(finds == other_finds, OTHER_CLASS, np.where(finds, FIRST_FINDS, SECOND_FINDS))

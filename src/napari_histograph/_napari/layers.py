@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels, Points, Shapes
 from napari.utils import Colormap, DirectLabelColormap
-from numpy.typing import NDArray
 
+from napari_histograph import findings
 from napari_histograph._napari.graph_layers import graph_layers
 from napari_histograph._napari.outline_layers import drawn_on
 from napari_histograph._napari.placement import LayerData, at_points, placement, raster_layer
 from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.exports import colours, names
 from napari_histograph.exports.figure import overlay
-from napari_histograph.imaging.patch_map import paint
+from napari_histograph.imaging.patch_map import Raster, paint
 from napari_histograph.imaging.pyramid import lazy_pyramid
 from napari_histograph.imaging.slide import Slide, SlideInfo
 from napari_histograph.result import Region, Result
@@ -112,15 +112,16 @@ def slide_layer(document: Document) -> LayerData:
 
 def overlays(result: Result) -> dict[str, LayerData]:
     """By role, bottom first. This is slow for a large slide, and safe on any thread."""
-    layers = {names.TISSUE: _tissue(result)}
-    if not result.votes:
-        layers[names.PATCHES] = patches(result)
+    layers = {names.TISSUE: _tissue(result)} | following_mask(result)
     for role in map(names.votes_name, range(len(result.ballots))):
         layers[role] = _picture(result, role)
     if result.call and (explanation := result.explanation):
         for level, clusters in enumerate(explanation.clusters.T, 1):
+            raster = findings.spread_out(
+                result, clusters.astype(np.min_scalar_type(clusters.max()))
+            )
             palette = colours.cluster_palette(clusters)
-            layers[names.clusters_name(level)] = _regions(result, clusters, palette)
+            layers[names.clusters_name(level)] = _regions(result, raster, palette)
         for index, label in enumerate(result.call.classes):
             scale = float(explanation.evidence_scale[index])
             layers[names.evidence_name(label)] = _evidence(result, index, scale)
@@ -159,7 +160,15 @@ def region(info: SlideInfo, box: Region | None) -> LayerData:
 
 def height(role: str) -> int:
     """Where a layer goes in the stack. The model's own layers lie above the patches."""
-    order = [names.TISSUE, names.PATCHES, "", names.EDGES, names.NODES, names.SO_FAR]
+    order = [
+        names.TISSUE,
+        names.LEFT_OUT,
+        names.PATCHES,
+        "",
+        names.EDGES,
+        names.NODES,
+        names.SO_FAR,
+    ]
     if role in (names.REGION, names.NEIGHBOURS) or is_users(role):
         return len(order)
     return order.index(role if role in order else "")
@@ -172,11 +181,11 @@ def first_shown(result: Result) -> str:
 
 
 def is_shown(role: str, chosen: str) -> bool:
-    pairs = ({names.EDGES, names.NODES}, {names.TISSUE, names.PATCHES})
+    together = ({names.EDGES, names.NODES}, {names.TISSUE, names.LEFT_OUT, names.PATCHES})
     return (
         role in (chosen, names.REGION, names.NEIGHBOURS)
         or is_users(role)
-        or {role, chosen} in pairs
+        or any({role, chosen} <= group for group in together)
     )
 
 
@@ -212,19 +221,28 @@ def _tissue(result: Result) -> LayerData:
     return mask.values.astype(np.uint8), style | placement(result.slide, mask.cell), "labels"
 
 
+def following_mask(result: Result) -> dict[str, LayerData]:
+    """The layers that are drawn again when the user paints."""
+    layers = {} if result.votes else {names.PATCHES: patches(result)}
+    if result.tissue.artefacts.any():
+        raster = replace(result.tissue_raster, values=result.tissue.left_out)
+        layers[names.LEFT_OUT] = _regions(result, raster, colours.LEFT_OUT)
+    return layers
+
+
 def patches(result: Result) -> LayerData:
     """A chequerboard, in which each square is the part of the slide nearest to one patch."""
     shade = 1 + np.ceil(result.grid.origins / result.grid.stride).sum(axis=1).astype(int) % 2
-    return _regions(result, shade, {1: colours.PATCHES, 2: colours.ALIKE}, opacity=0.15)
+    raster = paint(result.grid, shade.astype(np.uint8))
+    return _regions(result, raster, {1: colours.PATCHES, 2: colours.ALIKE}, opacity=0.15)
 
 
 def _regions(
     result: Result,
-    values: NDArray[Any],
+    raster: Raster,
     palette: dict[int, colours.Colour],
     opacity: float = colours.CLUSTER_OPACITY,
 ) -> LayerData:
-    raster = paint(result.grid, values.astype(np.min_scalar_type(values.max(initial=0))))
     style = {"colormap": _palette(palette), "opacity": opacity}
     return raster_layer(result.slide, raster, style, "labels")
 
@@ -235,5 +253,5 @@ def _evidence(result: Result, index: int, scale: float) -> LayerData:
         colours.EVIDENCE_COLOURS / 255, controls=(colours.EVIDENCE_STOPS + 1) / 2, name="evidence"
     )
     style = {"colormap": colormap, "contrast_limits": (-scale, scale), "blending": "translucent"}
-    raster = paint(result.grid, result.explanation.evidence[:, index])
+    raster = findings.spread_out(result, result.explanation.evidence[:, index])
     return raster_layer(result.slide, raster, style, "image")

@@ -13,7 +13,7 @@ from napari_histograph._napari.overlays import Overlays
 from napari_histograph._napari.parts import pause
 from napari_histograph._napari.placement import LayerData
 from napari_histograph._napari.runner import Runner, log_failure
-from napari_histograph.exports.names import PATCHES, REGION, TISSUE
+from napari_histograph.exports.names import REGION, TISSUE
 from napari_histograph.imaging.tissue import Mask, Tissue
 from napari_histograph.workflows.survey import repaint
 
@@ -94,11 +94,11 @@ class Painting(QObject):
         self._tissues[result.slide.fingerprint] = result.tissue
         overlays.show_only(TISSUE)
 
-        def redraw(patches: LayerData) -> None:
-            overlays.keep_only(TISSUE, PATCHES, REGION)
-            overlays.put({PATCHES: patches})
+        def redraw(following: dict[str, LayerData]) -> None:
+            overlays.keep_only(TISSUE, REGION, *following)
+            overlays.put(following)
 
-        self.patching.start(lambda _: layers.patches(result), redraw)
+        self.patching.start(lambda _: layers.following_mask(result), redraw)
         self.followed.emit()
         return True
 

@@ -8,7 +8,7 @@ from napari_histograph._napari.forms import Advanced, form
 from napari_histograph._napari.parts import Legend, TextLabel, button
 from napari_histograph._napari.slide_dock import SlideDock, imported_late
 from napari_histograph._napari.tools import Brushes
-from napari_histograph.exports.legends import FIXED
+from napari_histograph.exports.legends import FIXED, left_out, legend
 from napari_histograph.exports.names import PATCHES, TISSUE
 from napari_histograph.result import Result
 
@@ -56,7 +56,7 @@ class SlideWidget(SlideDock):
         super().refresh()
         result = self.workspace.result
         self.summary.setText(_describe(result) if result else "")
-        self.legend.show_entries(FIXED[TISSUE] + FIXED[PATCHES] if result else [])
+        self.legend.show_entries(legend(result, TISSUE) + FIXED[PATCHES] if result else [])
         opened = self.workspace.document is not None
         self._welcome.setText("" if opened else _WELCOME)
         for part in (self.tissue_button, self.graph_button, self.annotations, self.advanced):
@@ -73,11 +73,13 @@ class SlideWidget(SlideDock):
 
 def _describe(result: Result) -> str:
     share, slide = result.tissue.mask.mean(), result.slide
+    why = ", ".join(why for _, why in left_out(result).values())
+    omitted = f" Left out: {why}. Paint in what should count." if why else ""
     if not share:
-        return "No tissue was found. If some was missed, paint it in."
+        return f"No tissue was found.{omitted or ' If some was missed, paint it in.'}"
     area = (
         f"{share * slide.width * slide.height * slide.mpp**2 / 1e6:,.2f} mm², " if slide.mpp else ""
     )
     parts = f"Tiles: {len(result.tiling):,}" if result.tiling else f"Patches: {len(result.grid):,}"
     call = f" Call: {result.call.summary()}." if result.call else ""
-    return f"Tissue: {area}{share:.0%} of the slide. {parts}.{call}"
+    return f"Tissue: {area}{share:.0%} of the slide. {parts}.{call}{omitted}"

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.annotations.annotation import Colour as Colour
+from napari_histograph.imaging.tissue import Artefact
 from napari_histograph.result import Call
 
 TISSUE: Colour = (0, 158, 115)
@@ -24,6 +25,11 @@ DECIDING: Colour = (0, 0, 0)
 PROBLEM: Colour = (225, 100, 0)  # It can be read on light and dark themes alike.
 NEIGHBOURS: Colour = (0, 255, 255)
 REGION: Colour = (0, 158, 115)
+LEFT_OUT: dict[int, Colour] = {
+    Artefact.INK: (213, 94, 0),
+    Artefact.COVERSLIP_EDGE: (240, 228, 66),
+    Artefact.UNSCANNED: (130, 130, 130),
+}
 CLUSTER_OPACITY = 0.5
 
 _HUES = np.array(

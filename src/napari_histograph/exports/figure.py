@@ -15,6 +15,7 @@ from napari_histograph.exports import colours
 from napari_histograph.exports.legends import disagreements, legend
 from napari_histograph.exports.names import (
     DISAGREEMENT,
+    LEFT_OUT,
     NOTICE,
     PATCHES,
     SECOND,
@@ -47,15 +48,16 @@ def overlay(result: Result, layer: str) -> Raster:
         for index, label in enumerate(result.call.classes):
             if layer == evidence_name(label):
                 strengths = findings.strengths(result)[:, index]
-                return paint(grid, colours.evidence_colours(strengths).astype(np.uint8))
+                tints = colours.evidence_colours(strengths).astype(np.uint8)
+                return findings.spread_out(result, tints)
         for level, clusters in enumerate(explanation.clusters.T, 1):
             if layer == clusters_name(level):
                 opacity = 255 * colours.CLUSTER_OPACITY
                 table = [(*colours.category_colour(n), opacity) for n in range(clusters.max() + 1)]
-                return paint(grid, np.array(table).astype(np.uint8)[clusters])
+                return findings.spread_out(result, np.array(table).astype(np.uint8)[clusters])
     for level, ballot in enumerate(result.ballots):
         if layer == votes_name(level):
-            return draw_votes(ballot, result.require_call())
+            return draw_votes(result, ballot)
     if result.second and layer == SECOND:
         return overlay(result.second, main_layer(result.second))
     if result.second and layer == DISAGREEMENT:
@@ -63,9 +65,11 @@ def overlay(result: Result, layer: str) -> Raster:
         for kind, (colour, _) in disagreements(result).items():
             tints[kind] = *colour, 150
         return findings.spread_out(result, tints[findings.disagreement(result)])
-    if layer == TISSUE:
-        tint = np.array([*colours.TISSUE, 90], np.uint8)
-        return replace(result.tissue_raster, values=result.tissue.mask[..., None] * tint)
+    if layer in (TISSUE, LEFT_OUT):
+        left_out = [(*colour, 150) for colour in colours.LEFT_OUT.values()]
+        tints = np.array([(0, 0, 0, 0), *left_out, (*colours.TISSUE, 90)], np.uint8)
+        kinds = np.where(result.tissue.mask, len(tints) - 1, result.tissue.left_out)
+        return replace(result.tissue_raster, values=tints.take(kinds, axis=0))
     if layer == PATCHES:
         return paint(grid, np.full((len(grid), 4), [*colours.PATCHES, 90], np.uint8))
     raise SettingsError(f"There is no layer {layer!r} to draw in a picture.")

@@ -2,6 +2,7 @@
 
 from napari_histograph import findings
 from napari_histograph.exports import colours, names
+from napari_histograph.imaging.tissue import Artefact
 from napari_histograph.result import Result
 
 Legend = list[tuple[colours.Colour, str]]
@@ -32,7 +33,19 @@ def disagreements(result: Result) -> dict[int, tuple[colours.Colour, str]]:
     return {kind: entry for kind, entry in kinds.items() if kind in found}
 
 
+def left_out(result: Result) -> dict[int, tuple[colours.Colour, str]]:
+    """The colour and meaning of each kind of artefact that is not in the mask."""
+    return {
+        int(kind): (colours.LEFT_OUT[kind], kind.name.lower().replace("_", " "))
+        for kind in Artefact
+        if (result.tissue.left_out == kind.value).any()
+    }
+
+
 def legend(result: Result, layer: str) -> Legend:
+    if layer in (names.TISSUE, names.LEFT_OUT):
+        reasons = [(colour, f"left out: {why}") for colour, why in left_out(result).values()]
+        return FIXED[names.TISSUE] + reasons
     if result.second and layer == names.SECOND:
         return legend(result.second, names.main_layer(result.second))
     if result.second and layer == names.DISAGREEMENT:

@@ -3,7 +3,7 @@
 from napari_histograph.result import Result
 
 TISSUE, PATCHES, NODES, EDGES = "Tissue", "Patches", "Graph nodes", "Graph edges"
-REGION, SO_FAR = "Region", "So far (provisional)"
+LEFT_OUT, REGION, SO_FAR = "Left out", "Region", "So far (provisional)"
 SECOND, DISAGREEMENT, NEIGHBOURS = "Second model", "Disagreement", "Neighbours"
 NOTICE = "For research use only. Not for diagnosis."
 

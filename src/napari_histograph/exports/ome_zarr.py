@@ -12,9 +12,8 @@ from napari_histograph import findings
 from napari_histograph.annotations.annotation import cover
 from napari_histograph.errors import StorageError
 from napari_histograph.exports import colours
-from napari_histograph.exports.legends import disagreements
+from napari_histograph.exports.legends import disagreements, left_out
 from napari_histograph.files.atomic import whole_folder
-from napari_histograph.imaging.patch_map import paint
 from napari_histograph.imaging.slide import Level, Slide
 from napari_histograph.result import Result
 
@@ -69,6 +68,8 @@ def _labels(
 ) -> Iterator[tuple[str, NDArray[Any], dict[int, tuple[colours.Colour, str]]]]:
     """Each label image's name and values, and each value's colour and meaning."""
     yield "tissue", result.tissue.mask, {1: (colours.TISSUE, "tissue")}
+    if meanings := left_out(result):
+        yield "left_out", result.tissue.left_out, meanings
     by_class = {}
     if call := result.call:
         by_class = dict(enumerate(zip(colours.class_colours(call), call.classes, strict=True), 1))
@@ -76,15 +77,16 @@ def _labels(
         for level, clusters in enumerate(result.explanation.clusters.T, 1):
             palette = colours.cluster_palette(clusters).items()
             meanings = {n: (colour, result.review.cluster_title(level, n)) for n, colour in palette}
-            yield f"clusters_{level}", paint(result.grid, clusters).stretched(shape), meanings
+            yield f"clusters_{level}", findings.spread_out(result, clusters).values, meanings
         strengths = findings.strengths(result)
         strong = (strengths.argmax(axis=1) + 1) * (strengths.max(axis=1) >= findings.EVIDENCE_SHARE)
-        yield "evidence", paint(result.grid, strong).stretched(shape), by_class
+        yield "evidence", findings.spread_out(result, strong).values, by_class
     for level, ballot in enumerate(result.ballots):
-        yield f"votes_{level}", ballot.tiling.paint(ballot.winners + 1).stretched(shape), by_class
+        winners = findings.spread_ballot(result, ballot, ballot.winners + 1)
+        yield f"votes_{level}", winners.values, by_class
     if result.second and (meanings := disagreements(result)):
         kinds = findings.spread_out(result, findings.disagreement(result))
-        yield "disagreement", kinds.stretched(shape), meanings
+        yield "disagreement", kinds.values, meanings
     if drawn := result.review.annotations:
         groups, values = colours.group_colours(drawn), np.zeros(shape, np.uint16)
         for number, group in enumerate(groups, 1):

@@ -9,6 +9,8 @@ from napari_histograph.imaging.patch_map import Raster
 
 def outline(mask: Raster) -> shapely.MultiPolygon:
     """Valid polygons, with holes, that follow the cells' edges, in level-0 pixels."""
+    if not mask.values.any():
+        return shapely.MultiPolygon()
     sides = np.concatenate([_level_sides(mask.values), _level_sides(mask.values.T)[..., ::-1]])
     faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(sides)))
     # The holes are faces too.

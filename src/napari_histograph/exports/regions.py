@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from napari_histograph import findings
 from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.exports import colours, names
-from napari_histograph.exports.legends import disagreements
+from napari_histograph.exports.legends import disagreements, left_out
 from napari_histograph.exports.outlines import outline
 from napari_histograph.files.tables import write_table
 from napari_histograph.imaging.patch_map import paint
@@ -38,12 +38,17 @@ def _outlined(result: Result, layers: Collection[str] | None) -> Iterator[Annota
     if wanted(names.TISSUE):
         tissue = _named(outline(result.tissue_raster), names.TISSUE, colours.TISSUE)
         yield tissue if result.region else _with_call(tissue, result)
+    for kind, (colour, why) in left_out(result).items() if wanted(names.LEFT_OUT) else ():
+        shape = outline(replace(result.tissue_raster, values=result.tissue.left_out == kind))
+        yield _named(shape, f"{names.LEFT_OUT}: {why}", colour)
     if wanted(names.REGION) and result.region:
         x, y, width, height = result.region
         box = shapely.box(x, y, x + width, y + height)
         yield _with_call(_named(box, names.REGION, colours.REGION), result)
     if wanted(names.PATCHES) and not result.votes:
-        yield _patches(result, np.ones(len(result.grid), bool), names.PATCHES, colours.PATCHES)
+        every = np.ones(len(result.grid), bool)
+        shape = outline(paint(result.grid, every))
+        yield _named(shape, names.PATCHES, colours.PATCHES, _of_patches(result, every))
     if wanted(names.NODES):
         yield _named(shapely.multipoints(result.grid.centres), names.NODES, colours.NODES)
     if wanted(names.EDGES) and result.graph and len(edges := result.graph.edges()):
@@ -51,7 +56,8 @@ def _outlined(result: Result, layers: Collection[str] | None) -> Iterator[Annota
         yield _named(lines, names.EDGES, colours.ALIKE)
     for layer, name, chosen, colour in _explained(result):
         if wanted(layer) and chosen.any():
-            yield _patches(result, chosen, name, colour)
+            shape = outline(findings.spread_out(result, chosen))
+            yield _named(shape, name, colour, _of_patches(result, chosen))
     for level, ballot in enumerate(result.ballots):
         if wanted(names.votes_name(level)):
             yield from _votes(result, ballot)
@@ -107,7 +113,9 @@ def _votes(result: Result, ballot: Ballot) -> Iterator[Annotation]:
             said = {"Tiles": float(chosen.sum())} | {
                 f"Mean probability of {c}": p for c, p in means
             }
-            yield _named(outline(ballot.tiling.paint(chosen)), name, colour, said)
+            yield _named(
+                outline(findings.spread_ballot(result, ballot, chosen)), name, colour, said
+            )
 
 
 def _with_call(region: Annotation, result: Result) -> Annotation:
@@ -119,16 +127,14 @@ def _with_call(region: Annotation, result: Result) -> Annotation:
     return replace(region, name=name, measurements=chances)
 
 
-def _patches(
-    result: Result, chosen: NDArray[np.bool_], name: str, colour: colours.Colour
-) -> Annotation:
+def _of_patches(result: Result, chosen: NDArray[np.bool_]) -> dict[str, float]:
     said = {"Patches": float(chosen.sum())}
     if result.call and result.explanation:
         means = result.explanation.evidence[chosen].mean(axis=0).tolist()
         said |= {
             f"Mean evidence for {c}": m for c, m in zip(result.call.classes, means, strict=True)
         }
-    return _named(outline(paint(result.grid, chosen)), name, colour, said)
+    return said
 
 
 def _named(

@@ -1,32 +1,34 @@
 """A level of the quad-tree as a picture: colour for a tile's vote, opacity for its confidence."""
 
+import cv2
 import numpy as np
 
+from napari_histograph import findings
 from napari_histograph.exports import colours
 from napari_histograph.imaging.patch_map import Raster
-from napari_histograph.result import Ballot, Call
+from napari_histograph.result import Ballot, Result
 
-_LONGEST_SIDE, _LEAST_FOR_BORDERS, _BORDER = 2048, 6, 3
+_SIDE, _LEAST_FOR_BORDERS, _BORDER = 2048, 6, 3
 _DOUBTFUL, _CERTAIN = 15, 120
 
 
-def draw_votes(ballot: Ballot, call: Call) -> Raster:
-    """RGBA. If only some tiles made the call, those are framed in black."""
-    chance = 1 / len(call.classes)
+def draw_votes(result: Result, ballot: Ballot) -> Raster:
+    """RGBA, on the tissue alone. If only some tiles made the call, those are framed in black."""
+    call, tiling = result.require_call(), ballot.tiling
     likelihood = ballot.probabilities[np.arange(len(ballot.winners)), ballot.winners]
-    opacity = np.interp(likelihood, (chance, 1), (_DOUBTFUL, _CERTAIN))
+    opacity = np.interp(likelihood, (1 / len(call.classes), 1), (_DOUBTFUL, _CERTAIN))
     tints = np.array(colours.class_colours(call))[ballot.winners]
     framed = ballot.deciding & ~ballot.deciding.all()
-    fills = ballot.tiling.paint(np.column_stack([tints, opacity]).astype(np.uint8))
-    frames = np.column_stack(
-        [np.where(framed[:, None], colours.DECIDING, tints), np.full(len(tints), 255)]
-    )
-    borders = ballot.tiling.paint(frames.astype(np.uint8)).values
-    side = max(_LONGEST_SIDE // max(borders.shape[:2]), 1)
-    picture = fills.values.repeat(side, axis=0).repeat(side, axis=1)
-    if side >= _LEAST_FOR_BORDERS:
-        cells = picture.reshape(len(borders), side, -1, side, 4)
-        width = min(side // _LEAST_FOR_BORDERS, _BORDER)
-        for edge in (slice(width), slice(-width, None)):
-            cells[:, edge] = cells[:, :, :, edge] = borders[:, None, :, None]
-    return Raster.spanning(picture, *fills.extent)
+    frames = np.where(framed[:, None], colours.DECIDING, tints)
+    fills, borders = np.column_stack([tints, opacity]), np.insert(frames, 3, 255, axis=1)
+    table = np.concatenate([np.zeros((1, 4)), fills, borders]).astype(np.uint8)
+    tiles = findings.spread_ballot(result, ballot, np.arange(1, len(tiling) + 1, dtype=np.float32))
+    # A photograph's mask is too coarse to draw a thin frame in.
+    times = max(_SIDE // max(tiles.values.shape), 1)
+    numbers = tiles.values.repeat(times, axis=0).repeat(times, axis=1)
+    side = min(len(numbers) // tiling.rows, numbers.shape[1] // tiling.columns)
+    if width := min(side // _LEAST_FOR_BORDERS, _BORDER):
+        reach = np.ones((2 * width + 1,) * 2, np.uint8)
+        edges = cv2.morphologyEx(numbers, cv2.MORPH_GRADIENT, reach, borderValue=0) > 0
+        numbers[edges & (numbers > 0)] += len(tiling)
+    return Raster.spanning(table.take(numbers.astype(np.int32), axis=0), *tiles.extent)

@@ -9,6 +9,7 @@ to look like glass.
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -70,7 +71,7 @@ class Tissue:
         """The grey level that pads an image smaller than a patch."""
         return 0 if self.dark else GLASS
 
-    @property
+    @cached_property
     def left_out(self) -> NDArray[np.uint8]:
         """The artefacts that have not been painted back in, at the size of the mask."""
         return _spread(self.artefacts, self.mask.shape) * ~self.mask

@@ -10,6 +10,7 @@ from napari_histograph.annotations.reading import read_annotations
 from napari_histograph.errors import AnnotationError, ModelError
 from napari_histograph.exports.colours import group_colours
 from napari_histograph.files.discovery import fold
+from napari_histograph.files.identity import same_slide
 from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.imaging.tissue import Tissue
 from napari_histograph.result import Result
@@ -74,7 +75,7 @@ def rescore(earlier: Result, **arguments: Any) -> Result:
 
 def compare(result: Result, second: Result) -> Result:
     """Give a result another model's as its second opinion."""
-    if second.slide.fingerprint != result.slide.fingerprint:
+    if not same_slide(second.slide.fingerprint, result.slide.fingerprint):
         raise ModelError(f"{second.slide.path}: is another slide than {result.slide.path}.")
     require_same_classes(result.require_call().classes, second.require_call().classes)
     return replace(result, second=replace(second, second=None))

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from napari_histograph.errors import SettingsError, SlideError
+from napari_histograph.errors import SettingsError, SlideError, UnfitError
 from napari_histograph.files.discovery import is_feature_file
 from napari_histograph.imaging.feature_layouts import IMPORTED
+from napari_histograph.imaging.focus import is_blurred
 from napari_histograph.imaging.grid import lay_grid, refill
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide, SlideInfo
@@ -20,6 +21,10 @@ from napari_histograph.threads import ahead, cores
 
 if TYPE_CHECKING:
     from napari_histograph.imaging.feature_file import FeatureFile
+
+# A scrap covers less than this many patches, and less than this share of the picture.
+_LEAST_PATCHES, _LEAST_SHARE = 4, 0.2
+_PAINT = "If some was missed, paint it into the Tissue layer in the viewer."
 
 
 def info(slide: str | Path, *, slide_mpp: float | None = None) -> SlideInfo:
@@ -106,7 +111,7 @@ class Surveyor:
             except SlideError as failure:
                 if slide:
                     slide.close()
-                return SlideError(path, failure.cause)  # With no traceback to hold its pixels.
+                return type(failure)(path, failure.cause)  # With no traceback to hold its pixels.
 
         failures = []
         progress.report(stage, 0)
@@ -148,10 +153,33 @@ def within(result: Result, region: Region | None) -> Result:
 
 
 def require_patches(result: Result) -> Result:
-    if not len(result.grid):
-        found = "too little tissue for one patch" if result.tissue.mask.any() else "no tissue"
-        raise SlideError(
+    if len(result.grid):
+        return result
+    if result.tissue.mask.any():
+        raise UnfitError(result.slide.path, f"too little tissue for one patch. {_PAINT}")
+    raise SlideError(result.slide.path, f"has no tissue. {_PAINT}")
+
+
+def require_fit(slide: Slide, result: Result, familiar: Callable[[], bool]) -> None:
+    """Refuse a call that would rest on a scrap of tissue, or on blur.
+
+    What the user painted or chose as a region is large enough, and so is a small photograph.
+
+    Args:
+        familiar: whether it looks like the model's training slides, and so is as sharp as they are.
+    """
+    if is_feature_file(slide.path):
+        return
+    share = result.tissue.mask.mean()
+    least = min(_LEAST_PATCHES * result.grid.size**2 / (slide.width * slide.height), _LEAST_SHARE)
+    if share < least and not (result.region or result.tissue.repainted):
+        raise UnfitError(
             result.slide.path,
-            f"has {found}. If some was missed, paint it into the Tissue layer in the viewer.",
+            f"too little tissue for a call. It covers less than {_LEAST_PATCHES} patches. {_PAINT} "
+            "To call it as it is, draw a region round it.",
         )
-    return result
+    if is_blurred(slide, result.grid) and not familiar():
+        raise UnfitError(
+            result.slide.path,
+            "out of focus. It gets no call: scan it again, or draw a region on a sharp part.",
+        )
