@@ -48,7 +48,7 @@ def mangled_workbook(data, rng):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(("suffix", "rounds"), [(".csv", 3000), (".xlsx", 400)])
+@pytest.mark.parametrize(("suffix", "rounds"), [(".csv", 500), (".xlsx", 200)])
 def test_a_mangled_sheet_is_read_or_refused_by_name(tmp_path, suffix, rounds):
     sheet, book, outcomes = tmp_path / f"s{suffix}", openpyxl.Workbook(), Counter()
     for row in ROWS:

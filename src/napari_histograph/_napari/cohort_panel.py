@@ -46,7 +46,7 @@ class CohortPanel(QWidget):
         self.folder = folder_field(
             "Slides folder",
             "With a subfolder for each class, unless you also give a label sheet. It may hold the "
-            "feature files of CLAM, TRIDENT or STAMP instead of slides.",
+            "feature files (.h5, .pt or .npy) of other tools instead of slides.",
             hint="a subfolder for each class",
         )
         self.sheet = FileEdit(

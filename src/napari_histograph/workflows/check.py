@@ -96,6 +96,8 @@ def _read_features(slide: Slide, *_: object) -> None:
 def _scale_note(found: Inspection) -> Iterator[str]:
     if making := found.making:
         yield f"These are feature files: {making.summary()}. Settings of extraction do not apply."
+        if unplaced := sum(not header.positioned for header in found.headers.values()):
+            yield f"{unplaced} give no positions, so all graphs join look-alike patches alone."
         return
     headers = [found.headers[case.slide] for case in found.cohort.cases]
     sizes = Counter(size_names(sorted(header.mpp for header in headers if header.mpp)))

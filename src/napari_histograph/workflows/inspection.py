@@ -15,7 +15,7 @@ from napari_histograph.cohort.split import linked_groups
 from napari_histograph.errors import CohortError, SlideError
 from napari_histograph.files.identity import digest
 from napari_histograph.imaging.feature_file import FeatureFile
-from napari_histograph.imaging.feature_layouts import Making
+from napari_histograph.imaging.feature_layouts import Making, mixed_scales
 from napari_histograph.imaging.likeness import Look, copies
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.scale import default_mpp
@@ -168,6 +168,7 @@ class Inspection:
         for label, slides in self.cohort.classes.items():
             if 1 in (slides, self.cohort.patients(label)):
                 yield f"{label} has only one patient: it is trained on, but cannot be scored."
+        yield from mixed_scales(self.makings, {p: self.headers[p].mpp for p in self.makings})
         for label, what, values in self.confounds():
             yield (
                 f"The class {label} coincides with a {what} ({', '.join(values)}). A model may "
