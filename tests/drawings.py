@@ -64,3 +64,23 @@ def write_large_bags(folder, classes, count, seed):
             file["features"] = features.reshape(-1, 16).astype(np.float32)
             file["coords"] = np.indices((50, 50)).reshape(2, -1).T * 224
     return folder
+
+
+def write_bags(folder, labels, focus=36, shift=4.0, seed=0):
+    """Feature files of 36 patches. Each class but 0 shifts `focus` of them its own way."""
+    rng, paths = np.random.default_rng(seed), []
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, label in enumerate(labels):
+        features = rng.normal(5, 1, (36, 12))
+        features[:focus, 4 * label : 4 * label + 4] += shift * bool(label)
+        paths.append(folder / f"{number:03}.h5")
+        with h5py.File(paths[-1], "w") as file:
+            file["features"] = features.astype(np.float32)
+            file["coords"] = np.indices((6, 6)).reshape(2, -1).T * 224
+    return paths
+
+
+def write_sheet(path, slides, labels):
+    rows = [f"{slide},{label}" for slide, label in zip(slides, labels, strict=True)]
+    path.write_text("\n".join(["slide,label", *rows]))
+    return path

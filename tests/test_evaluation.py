@@ -18,7 +18,7 @@ from napari_histograph.cohort.split import deal_folds, linked_groups
 from napari_histograph.errors import Cancelled, CohortError, OccupiedError, SettingsError
 from napari_histograph.methods.familiarity import Familiarity, is_strange
 from napari_histograph.result import UNFAMILIAR
-from napari_histograph.workflows import course
+from napari_histograph.workflows import experiment
 from napari_histograph.workflows.variants import variants
 
 QUICK = {"epochs": 2, "folds": 2, "ensemble": False}
@@ -27,8 +27,8 @@ QUICK = {"epochs": 2, "folds": 2, "ensemble": False}
 @pytest.fixture
 def splits(monkeypatch):
     """Those that are really trained on."""
-    seen, fit = [], course.fit
-    monkeypatch.setattr(course, "fit", lambda *args: seen.append(args[1]) or fit(*args))
+    seen, fit = [], experiment.fit
+    monkeypatch.setattr(experiment, "fit", lambda *args: seen.append(args[0].split) or fit(*args))
     return seen
 
 
@@ -99,7 +99,7 @@ def test_training_validation_and_test_share_no_patient_or_image(cohort, tmp_path
     tests = [parts == name for name in sorted(set(parts) - {"training", "validation"})]
     assert len(splits) == len(tests) == options.get("folds", 1)
     for split, test in zip(splits, tests, strict=True):
-        for training, validation in zip(split.lessons, split.folds, strict=True):
+        for training, validation in zip(split.training_sets, split.folds, strict=True):
             sides = [set(people[side]) for side in (training, validation, test)]
             assert all(sides)
             assert sum(map(len, sides)) == len(set(people))
@@ -115,11 +115,13 @@ def test_with_labels_shuffled_between_patients_auc_is_at_chance(tmp_path):
             rows.append(f"{patient}-{part}.png,{label},{patient}")
     (sheet := tmp_path / "labels.csv").write_text("\n".join(rows))
     options = QUICK | {"folds": 3, "epochs": 1}
-    honest = hg.evaluate(sheet, tmp_path / "a", **options).methods["diffpool"].scores["auc"]
+    done = hg.evaluate(sheet, tmp_path / "a", **options)
+    honest = done.methods["diffpool"].scores["auc"]
     leaky = hg.evaluate(sheet, tmp_path / "b", patients="none", **options)
     assert honest.low < 0.5 < honest.high
     assert leaky.methods["diffpool"].scores["auc"].low > honest.high
     assert "Patients are not known" in leaky.caveats[0]
+    assert "diffpool is no better than chance" in done.caveats[0]
 
 
 def test_a_stopped_run_resumes_and_ends_as_if_it_had_not_been(
@@ -137,7 +139,7 @@ def test_a_stopped_run_resumes_and_ends_as_if_it_had_not_been(
     splits.clear()
     hg.evaluate(cohort, tmp_path / "a", **options)
     assert len(splits) == 1
-    monkeypatch.setattr(course, "__version__", "another")  # So that no fold is found again.
+    monkeypatch.setattr(experiment, "code_version", str)  # So that no fold is found again.
     hg.evaluate(cohort, tmp_path / "b", **options)
     assert len(splits) == 3
     assert (tmp_path / "a/calls.csv").read_text() == (tmp_path / "b/calls.csv").read_text()

@@ -9,8 +9,7 @@ from sklearn import metrics as sk
 from napari_histograph.metrics.bootstrap import resample
 from napari_histograph.metrics.scores import Calls, class_key, measure, score
 from napari_histograph.progress import Progress
-from napari_histograph.training.calibration import calibrate
-from napari_histograph.training.lesson import Split
+from napari_histograph.training.task import Classification
 
 
 def guesses(seed, classes, count=60):
@@ -88,10 +87,10 @@ def test_one_patient_or_one_class_gives_no_interval_and_no_auc():
     assert "auc" not in found
 
 
-def temperature(logits, labels):
+def temperature(logits, labels, patients=None):
     slides = range(len(labels))
-    split = Split("ab", labels.tolist(), slides, slides, [slides])
-    return calibrate(lambda t: (logits / t).log_softmax(dim=1), split, len(labels)).temperature
+    task = Classification("abc"[: logits.shape[1]], labels.tolist(), patients or slides)
+    return task.calibrate(logits, slides).temperature
 
 
 def test_calibration_undoes_a_known_overconfidence():
@@ -101,9 +100,18 @@ def test_calibration_undoes_a_known_overconfidence():
     assert temperature(4 * logits, labels) == pytest.approx(4, rel=0.05)
 
 
-def test_eight_slides_all_called_right_earn_nine_chances_in_ten():
-    labels = torch.arange(8) % 2
+@pytest.mark.parametrize("slides_each", [1, 10])
+def test_eight_patients_all_called_right_earn_nine_chances_in_ten(slides_each):
+    patients = [*range(8)] * slides_each
+    labels = torch.tensor(patients) % 2
     logits = 30 * torch.eye(2)[labels]
-    assert (logits / temperature(logits, labels)).softmax(dim=1)[0, 0] == pytest.approx(
-        0.9, abs=1e-3
-    )
+    calibrated = (logits / temperature(logits, labels, patients)).softmax(dim=1)
+    assert calibrated[0, 0] == pytest.approx(0.9, abs=1e-3)
+
+
+def test_a_rare_class_does_not_move_the_temperature():
+    """Classes at -1 and 1 with unit spread have the balanced logit 2x, however rare either is."""
+    labels = (torch.arange(40_000) % 20 == 0).long()
+    values = torch.randn(40_000, generator=torch.Generator().manual_seed(0)) + 2 * labels - 1
+    logits = torch.stack([-values, values], dim=1)
+    assert temperature(3 * logits, labels) == pytest.approx(3, rel=0.05)

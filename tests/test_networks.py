@@ -8,7 +8,7 @@ from napari_histograph.methods.pooling import make_network
 from napari_histograph.nn.adjacency import Dense, Sparse
 from napari_histograph.nn.comparisons import GraphConvolution
 from napari_histograph.nn.diffpool import PaperUnit, Sage, WeightedDiffPool, entropy_loss, link_loss
-from napari_histograph.nn.discriminant import discriminant, find_salience
+from napari_histograph.nn.discriminant import discriminants, find_saliences
 from napari_histograph.nn.evidence import patch_evidence
 from napari_histograph.nn.slides import Slides
 from napari_histograph.settings import NetworkSettings
@@ -86,31 +86,31 @@ def test_a_slide_gives_the_same_in_a_padded_batch_as_alone(graph, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_temperature_divides_the_logits(graph, kind):
+def test_the_output_layers_scale_and_order_the_logits(graph, kind):
     nodes, sparse, _ = graph
     before = (network := network_of(kind, nodes))(nodes, sparse).logits
-    network.temper(4)
-    torch.testing.assert_close(network(nodes, sparse).logits, before / 4)
+    for layer in network.output_layers():
+        for values in layer.parameters():
+            values.data = values.data.flip(0) / 4
+    torch.testing.assert_close(network(nodes, sparse).logits, before.flip(0) / 4)
 
 
 def test_the_discriminant_finds_two_patches_in_a_hundred_and_diffpool_starts_as_it():
     torch.manual_seed(0)
     features, labels = torch.randn(120, 100, 12), torch.arange(120) % 2
     features[1::2, :2, :4] += 3
-    seen, unseen = (
-        Slides(half.unbind, torch.zeros(12), torch.ones(12)) for half in features.chunk(2)
-    )
-    known = seen, labels[:60], torch.ones(60)
-    diffuse, focal = (discriminant(*known, s) for s in (torch.zeros(12), find_salience(*known, 0)))
-    right = [
-        (d.logits(unseen).argmax(dim=1) == labels[60:]).float().mean() for d in (diffuse, focal)
-    ]
-    assert right[0] < 0.85 < 0.95 < right[1]
+    features = 3 * features + 5
+    known = Slides(features[:60].unbind, 60), labels[:60], torch.ones(60)
+    found = discriminants(*known, torch.cat([torch.zeros(1, 12), find_saliences(*known, [0], 1)]))
+    logits = found.logits(features[60:])
+    diffuse, focal = (logits.argmax(dim=2) == labels[60:]).float().mean(dim=1)
+    assert diffuse < 0.85 < 0.95 < focal
     network = make_network(NetworkSettings(), 12, 2)
-    network.start_from(focal)
+    network.initialise(features[0], torch.Generator())
+    network.start_from(found.saliences[1], found.weights[1], found.biases[1])
     network.attention.score.weight.data.zero_()
-    found = network(features[61], Dense(torch.zeros(100, 100))).logits
-    torch.testing.assert_close(found, focal.logits(unseen)[1], rtol=1e-4, atol=1e-4)
+    own = network(network.standardise(features[61]), Dense(torch.zeros(100, 100))).logits
+    torch.testing.assert_close(own, logits[1, 1], rtol=1e-4, atol=1e-4)
 
 
 def test_sparse_pooling_matches_dense_diff_pool(graph):

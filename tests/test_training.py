@@ -12,16 +12,18 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 import napari_histograph as hg
 from napari_histograph.errors import Cancelled, CohortError, ModelError, SettingsError, StorageError
+from napari_histograph.files.spill import Spill
 from napari_histograph.methods.bags import Bag, BagStore
 from napari_histograph.methods.pooling import Ensemble, run
-from napari_histograph.methods.pooling_lesson import PoolingLesson
 from napari_histograph.nn.adjacency import Sparse
 from napari_histograph.progress import Epoch
 from napari_histograph.settings import Settings, resolve
 from napari_histograph.storage.card import read_card
 from napari_histograph.storage.model import load_weights
-from napari_histograph.training.lesson import Batch, Split
 from napari_histograph.training.loop import fit
+from napari_histograph.training.module import Batch
+from napari_histograph.training.split import Split
+from napari_histograph.training.task import Classification
 
 
 def stopping(when):
@@ -62,20 +64,21 @@ def test_class_weights_work_with_one_slide_a_step():
     class Blind:
         """Can learn only the prior: 0.9 with no weights, and 0.5 with them."""
 
-        network, steps, labels = torch.nn.Linear(1, 2), 40, [0] * 36 + [1] * 4
+        task, split = Classification("ab", [0] * 36 + [1] * 4, range(40)), Split(range(40))
+        network, steps, anneals, dtype = torch.nn.Linear(1, 2), 40, False, torch.float32
 
-        anneals, dtype = False, torch.float32
+        def output_layers(self):
+            return [[self.network]]
 
         def optimiser(self):
             return torch.optim.SGD(self.network.parameters(), 0.03)
 
         def batches(self, *_):
-            for label in np.random.default_rng(0).permutation(self.labels):
-                yield Batch(self.network(torch.zeros(1, 1)), torch.tensor([label]))
+            targets, weights = self.task.targets(range(40)), self.task.weights(range(40))
+            for one in np.random.default_rng(0).permutation(40)[:, None]:
+                yield Batch(self.network(torch.zeros(1, 1)), targets[one], weights[one])
 
-    fit(
-        Blind(), Split("ab", Blind.labels, range(40), range(40)), Settings(epochs=20), hg.Progress()
-    )
+    fit(Blind(), Blind.task, Settings(epochs=20), hg.Progress())
     assert Blind.network.bias.softmax(dim=0).tolist() == pytest.approx([0.5, 0.5], abs=0.08)
 
 
@@ -143,14 +146,9 @@ def test_an_ensemble_is_validated_on_every_patient_and_calls_by_its_mean(cohort,
     )
 
 
-def test_a_patient_with_many_slides_counts_no_more_than_one_with_few(tmp_path):
-    store = BagStore(tmp_path, torch.device("cpu"))
-    for _ in range(6):
-        store.append(Bag(torch.rand(2, 4), Sparse.from_pairs(torch.tensor([[0, 1]]), 2)))
-    split = Split("ab", [0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 2, 3], range(6))
-    lesson = PoolingLesson(store, split, Settings(), [], hg.Progress())
-    weights = torch.cat([batch.weights for batch in lesson.batches(1, None, None)])
-    assert sorted(weights.tolist()) == pytest.approx([2 / 3] * 3 + [1, 1, 2])
+def test_each_class_and_each_of_its_patients_counts_the_same():
+    task = Classification("ab", [0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 2, 3])
+    assert task.weights(range(6)).tolist() == pytest.approx([0.5] * 3 + [1.5] * 3)
 
 
 def test_the_srs_preset_trains_on_a_dark_background(tmp_path):
@@ -198,7 +196,7 @@ def test_a_diverging_loss_is_reported_and_nothing_is_saved(cohort, tmp_path):
 
 def test_bags_past_the_memory_budget_come_back_from_disk(tmp_path):
     bags = [Bag(torch.rand(3, 4), Sparse.from_pairs(torch.tensor([[0, n]]), 3)) for n in (1, 2)]
-    store = BagStore(tmp_path, torch.device("cpu"), budget=60)
+    store = BagStore(Spill(tmp_path, 1000), torch.device("cpu"), budget=80)
     for bag in bags:
         store.append(bag)
     assert len(list(tmp_path.iterdir())) == 1

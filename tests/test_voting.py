@@ -192,8 +192,7 @@ def test_the_class_that_means_nothing_found_is_recognised_or_named(tmp_path):
     with pytest.raises(SettingsError, match="not one of Benign, clear"):
         normal(normal_class="healthy")
     shutil.move(cohort / "clear", cohort / "normal")
-    with pytest.raises(SettingsError, match="normal and Benign could each mean"):
-        normal()
+    assert normal() == "normal"
 
 
 @pytest.mark.parametrize("level", [0, 1])

@@ -64,14 +64,15 @@ def test_the_exemplar_is_what_patients_share_and_not_what_is_oddest():
     features[abnormal, :5, 0] += 12
     features[::2, 10:40, 1] += 30  # A fold, in both classes.
     features[patients == 12, 50:80, 2] += 30  # Ink, on all of one patient's slides.
-    cohort = slides.Slides(features.unbind, torch.zeros(64), torch.ones(64))
-    found = recurring(cohort, abnormal, torch.ones(24), patients)
+    cohort = slides.Slides(features.unbind, 24)
+    cohort.mean, cohort.deviation = torch.zeros(64), torch.ones(64)
+    found = recurring(cohort, abnormal[None], torch.ones(24), patients)[0]
     assert found[abnormal, 0].min() > 10
     assert found[:, 1:3].max() < 4
 
 
-@pytest.mark.parametrize("classes", [("normal", "tumour"), ("N0", "N1"), ("clear", "atypical")])
-def test_a_tiny_focus_is_found_whatever_the_classes_are_called(tmp_path, classes, monkeypatch):
+def test_a_tiny_focus_is_found_under_names_that_tell_nothing(tmp_path, monkeypatch):
+    classes = "clear", "atypical"
     # As few of each slide as a cohort of hundreds allows.
     monkeypatch.setattr(slides, "_SAMPLED", 2000)
     cohort = write_large_bags(tmp_path / "train", classes, 30, 0)

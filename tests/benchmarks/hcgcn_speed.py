@@ -13,15 +13,18 @@ import torch
 from common import timed, workspace
 
 from napari_histograph.features.device import pick_precision
+from napari_histograph.files.spill import Spill
+from napari_histograph.methods.first_guess import first_guess
 from napari_histograph.methods.tile_networks import TileNetwork
 from napari_histograph.methods.tile_store import TileStore
 from napari_histograph.methods.voter import Voter
-from napari_histograph.methods.voting import VotingLesson
+from napari_histograph.methods.voting import VotingModule
 from napari_histograph.nn.hcgcn import HCGCN
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
-from napari_histograph.training.lesson import Split
 from napari_histograph.training.optimisation import Optimisation
+from napari_histograph.training.split import Split
+from napari_histograph.training.task import Classification
 
 sys.path.append(str(Path(__file__).parents[1]))
 import plain_hcgcn
@@ -53,11 +56,13 @@ def plain(settings, device, tiles):
 
 
 def ours(settings, device, tiles, folder):
-    dtype, store = pick_precision(settings.precision, device), TileStore(folder, settings.tile_size)
+    dtype = pick_precision(settings.precision, device)
+    store = TileStore(Spill(folder, 2**40), settings.tile_size)
     store.add(np.zeros(len(tiles), int), [(np.arange(len(tiles)), tiles.numpy())])
     network = TileNetwork(settings, 8).to(device, memory_format=torch.channels_last)
-    lesson = VotingLesson(network, store, Split("abcdefgh", [0], [0], [0]), settings, dtype, None)
-    optimisation, voter = Optimisation(lesson, settings), Voter(network, dtype, settings.tile_size)
+    guess = first_guess(store, Classification("abcdefgh", [0], [0]), Split([0]), (), Progress())
+    module = VotingModule(network, store, guess, settings, dtype, None)
+    optimisation, voter = Optimisation(module, settings), Voter(network, dtype, settings.tile_size)
     return (
         lambda: optimisation.epoch(1, Progress()),
         lambda: [voter(batch) for batch in tiles.split(voter.batch_length)],

@@ -44,7 +44,7 @@ _SHOWN_DEFAULTS = {
     "mpp": f"{DEFAULT_MPP}, if the slides have one",
     "slide_mpp": "µm",
     "model_mpp": "µm",
-    "normal_class": "normal, benign or negative",
+    "normal_class": "by its name, or from the slides",
 }
 
 

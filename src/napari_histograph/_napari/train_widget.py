@@ -193,7 +193,10 @@ class TrainWidget(Dock):
         self.jobs.say("Done. The model is now chosen in Classify and Review.")
         self._show_failures(trained.failures)
         scroll_to(self.scores)
-        self.workspace.choose_model(trained.folder)
+        if trained.card.at_chance:
+            self.jobs.say("The model is no better than chance, so it was not chosen.", problem=True)
+        else:
+            self.workspace.choose_model(trained.folder)
 
     def _evaluated(self, evaluation: "Evaluation") -> None:
         self._show_failures(evaluation.failures)

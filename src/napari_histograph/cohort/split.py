@@ -22,15 +22,20 @@ def linked_groups(
     return [groups[index] for index in range(len(keys[0]))]
 
 
+def numbered(values: Iterable[Hashable]) -> NDArray[np.intp]:
+    """From 0, in the order that they are met: the values themselves then decide nothing."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values])
+
+
 def _tally(
     labels: Sequence[int], groups: Sequence[Hashable]
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Each slide's group, numbered from 0, and (groups, classes) counts of the classes present."""
-    numbers: dict[Hashable, int] = {}
-    members = np.array([numbers.setdefault(group, len(numbers)) for group in groups])
-    counts = np.zeros((len(numbers), max(labels) + 1), int)
-    np.add.at(counts, (members, np.array(labels)), 1)
-    return members, counts[:, counts.any(axis=0)]
+    members, classes = numbered(groups), numbered(labels)
+    counts = np.zeros((members.max() + 1, classes.max() + 1), int)
+    np.add.at(counts, (members, classes), 1)
+    return members, counts
 
 
 def deal_folds(

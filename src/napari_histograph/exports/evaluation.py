@@ -16,7 +16,7 @@ from napari_histograph.metrics.evaluation import Evaluation
 from napari_histograph.metrics.scores import CLASS_METRICS, METRICS, class_key
 from napari_histograph.result import UNFAMILIAR
 
-_RECORD, _FORMAT_VERSION = "evaluation.json", 1
+_RECORD, _FORMAT_VERSION = "evaluation.json", 2
 Rows = Iterator[list[object]]
 
 
@@ -59,7 +59,9 @@ def _record(evaluation: Evaluation, key: str) -> dict[str, object]:
         }
         for name, method in evaluation.methods.items()
     }
-    told = {name: getattr(evaluation, name) for name in ("protocol", "classes", "caveats")}
+    told = {
+        name: getattr(evaluation, name) for name in ("protocol", "classes", "positive", "caveats")
+    }
     versions = {"format_version": _FORMAT_VERSION, "histograph_version": evaluation.version}
     return {**versions, "key": key, **told, "methods": methods}
 

@@ -1,6 +1,6 @@
 """Slides as bags of patch features, held for training in bounded memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,12 +9,16 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from napari_histograph.files.spill import Spill
 from napari_histograph.nn.adjacency import Sparse
 from napari_histograph.nn.scaling import signed_root
+from napari_histograph.progress import Progress
 from napari_histograph.result import Result
 from napari_histograph.settings import NetworkSettings
 
 _MEMORY_BYTES = 2 * 2**30
+# Small bags share a step, whose cost would otherwise be all overhead.
+PATCHES_A_STEP = 4096
 
 
 @dataclass(frozen=True)
@@ -51,23 +55,26 @@ class Bag:
 
 
 class BagStore:
-    """A list of bags. Those past the memory budget wait in files in `folder`."""
+    """A list of bags. Those past the memory budget wait in files."""
 
-    def __init__(self, folder: Path, device: torch.device, budget: int = _MEMORY_BYTES) -> None:
-        self._folder, self.device, self._budget = folder, device, budget
+    def __init__(self, spill: Spill, device: torch.device, budget: int = _MEMORY_BYTES) -> None:
+        self._spill, self.device, self._budget = spill, device, budget
         self._bags: list[Bag | Path] = []
         self.sizes: list[int] = []
+        self.width = 0
 
     def append(self, bag: Bag) -> None:
+        size = bag.features.nbytes + bag.adjacency.columns.nbytes + bag.adjacency.starts.nbytes
+        self._budget -= size
+        self._bags.append(bag.to(self.device) if self._budget >= 0 else self._saved(bag, size))
         self.sizes.append(len(bag.features))
-        self._budget -= bag.features.nbytes + bag.adjacency.columns.nbytes
-        if self._budget >= 0:
-            self._bags.append(bag.to(self.device))
-            return
-        path = self._folder / f"{len(self._bags)}.safetensors"
+        self.width = bag.features.shape[1]
+
+    def _saved(self, bag: Bag, size: int) -> Path:
+        path = self._spill.claim(size) / f"{len(self._bags)}.safetensors"
         graph = {"columns": bag.adjacency.columns, "starts": bag.adjacency.starts}
         path.write_bytes(save({"features": bag.features, **graph}))
-        self._bags.append(path)
+        return path
 
     def __getitem__(self, index: int) -> Bag:
         return self.in_place(index).to(self.device)
@@ -80,7 +87,16 @@ class BagStore:
         saved = load_file(bag)
         return Bag(saved.pop("features"), Sparse(**saved))
 
+    def features(self, index: int) -> Tensor:
+        return self.in_place(index).features
+
+    def batches(self, slides: Sequence[int], progress: Progress) -> Iterator[Bag]:
+        length = max(PATCHES_A_STEP // max(self.sizes), 1)
+        for start in range(0, len(slides), length):
+            progress.check()
+            yield Bag.batch([self[index] for index in slides[start : start + length]])
+
     def sample(self, index: int, count: int) -> Tensor:
         """Up to `count` of a bag's features, on the CPU, in a random order that is fixed."""
         order = torch.randperm(self.sizes[index], generator=torch.Generator().manual_seed(0))
-        return self.in_place(index).features[order[:count]].cpu()
+        return self.features(index)[order[:count]].cpu()

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_histograph.cohort.split import numbered
 from napari_histograph.metrics.scores import Indices
 from napari_histograph.nn.scaling import spread
-from napari_histograph.training.lesson import Split
+from napari_histograph.training.task import Classification
 
 _SHRINKAGE = 0.3
 _FOLDS, _LEAST_PATIENTS = 5, 3
@@ -36,7 +37,7 @@ class Familiarity:
     @classmethod
     def of(cls, slides: Sequence[Tensor], labels: Indices, groups: Sequence[int]) -> Self:
         """The limit comes from patients who are held out in turn, as new ones will be."""
-        whole, patients = cls._fitted(slides, labels), np.unique(groups, return_inverse=True)[1]
+        whole, patients = cls._fitted(slides, labels), numbered(groups)
         if patients.max() + 1 < _LEAST_PATIENTS:
             return whole
         distances, folds = [], patients % _FOLDS
@@ -67,11 +68,12 @@ def is_strange(known: Mapping[str, Familiarity], looks: Mapping[str, Tensor]) ->
     return any(known[kind].distance(look) > known[kind].limit for kind, look in looks.items())
 
 
-def familiar_with(looks: Sequence[Mapping[str, Tensor]], split: Split) -> dict[str, Familiarity]:
-    """For each kind of look, from the slides that a split may learn from."""
-    groups = [split.groups[index] for index in split.slides]
-    labels = np.array(split.labels)[split.slides]
+def familiar_with(
+    looks: Sequence[Mapping[str, Tensor]], task: Classification, slides: Sequence[int]
+) -> dict[str, Familiarity]:
+    """For each kind of look, from the slides that a model may learn from."""
+    groups, labels = [task.groups[index] for index in slides], np.array(task.strata)[slides]
     return {
-        kind: Familiarity.of([looks[index][kind] for index in split.slides], labels, groups)
+        kind: Familiarity.of([looks[index][kind] for index in slides], labels, groups)
         for kind in looks[0]
     }

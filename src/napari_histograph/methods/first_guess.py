@@ -6,12 +6,17 @@ model of colour and contrast has so few weights that it can find the lead in all
 """
 
 from collections.abc import Sequence
+from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from napari_histograph.nn.discriminant import find_salience
-from napari_histograph.nn.slides import Slides
+from napari_histograph.methods.linear_start import LinearStart
+from napari_histograph.methods.tile_store import TileStore
+from napari_histograph.progress import Progress
+from napari_histograph.training.split import Split
+from napari_histograph.training.task import Classification
 
 # So few statistics need little of it.
 _SHRINKAGE = 0.01
@@ -33,10 +38,22 @@ def colour_and_contrast(tiles: Tensor) -> Tensor:
     return torch.cat(parts, dim=1)
 
 
-def suspicion(slides: Sequence[Tensor], abnormal: Sequence[bool]) -> list[Tensor]:
-    """A score for each tile, from each slide's (tiles, statistics)."""
-    deviation, mean = torch.std_mean(torch.cat(list(slides)), dim=0)
-    every = Slides(lambda: slides, mean, deviation + 1e-6)
-    labels, weights = torch.tensor(abnormal).long(), torch.ones(len(slides))
-    salience = find_salience(every, labels, weights, 0, _SHRINKAGE)
-    return [tiles @ (salience / every.deviation) for tiles in slides]
+def first_guess(
+    store: TileStore, task: Classification, split: Split, normals: Sequence[int], progress: Progress
+) -> LinearStart:
+    """The linear model, of each tile's statistics."""
+
+    @cache
+    def statistics() -> dict[int, Tensor]:
+        found = {}
+        for index in split.slides:
+            progress.check()
+            places = store.slides[index].places
+            parts = np.array_split(places, len(places) // 64 + 1)
+            found[index] = torch.cat([colour_and_contrast(store[part]) for part in parts])
+        deviation, mean = torch.std_mean(torch.cat(list(found.values())), dim=0)
+        return {index: (rows - mean) / (deviation + 1e-6) for index, rows in found.items()}
+
+    return LinearStart(
+        lambda index: statistics()[index], task, split, normals, progress, shrinkage=_SHRINKAGE
+    )

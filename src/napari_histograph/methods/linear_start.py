@@ -1,87 +1,116 @@
-"""Start each network of a DiffPool ensemble from the discriminant that validates best."""
+"""Linear models of a cohort, one for each guess at which class is normal, and the best of them.
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+Normal tissue comes in slides of every class, and a finding only in its own. So the guess is right
+under which a search for foci tells the classes apart. The classes' names play no part.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from napari_histograph.methods.bags import BagStore
-from napari_histograph.nn.diffpool import WeightedDiffPool
-from napari_histograph.nn.discriminant import Discriminant, discriminant, find_salience
-from napari_histograph.nn.exemplars import SHORTLIST, recurring
-from napari_histograph.nn.slides import Slides
+from napari_histograph.cohort.split import deal_folds
+from napari_histograph.nn.discriminant import Discriminants, discriminants, find_saliences
+from napari_histograph.nn.exemplars import recurring
+from napari_histograph.nn.slides import Slides, attention
 from napari_histograph.progress import Progress
-from napari_histograph.training.calibration import calibrate
-from napari_histograph.training.lesson import Split
+from napari_histograph.training.split import Split
+from napari_histograph.training.task import Classification
 
-# Up to this many patches, a sample with its neighbours would be little less than the slide.
-MOST_SEEN_WHOLE = 2048
+_FOLDS = 5
+# In log-likelihood: one guess is clearly better than another from about seven to one.
+_CLEAR = 2.0
 
 
-def start_linear(
-    networks: Sequence[WeightedDiffPool],
-    bags: BagStore,
-    split: Split,
-    weights: Sequence[Tensor],
-    normals: Sequence[int],
-    progress: Progress,
-) -> list[dict[int, Tensor]]:
-    """The validation slides say whether the finding is a focus.
+@dataclass
+class LinearStart:
+    """Nothing is worked out until it is asked for. `training` is the slides that a fit is made on.
 
-    With none, it is one if the normal class is known.
-
-    Args:
-        weights: for each network, those of all the slides.
+    Attributes:
+        features: gives a slide's (N, D).
         normals: the classes that may mean that nothing was found.
-
-    Returns:
-        For each network and each large slide that it learns from, every patch's chance of being
-        drawn. It is the mean of all the discriminants' attention, whichever was chosen.
+        exemplars: whether to look also for foci too small to move a slide's mean.
+        shrinkage: added to the covariance of the patches' standardised features.
     """
 
-    def read(indices: Sequence[int]) -> Iterator[Tensor]:
-        for index in indices:
-            progress.check()
-            yield bags.in_place(index).features
+    features: Callable[[int], Tensor]
+    task: Classification
+    split: Split
+    normals: Sequence[int]
+    progress: Progress
+    exemplars: bool = False
+    shrinkage: float = 1.0
+    _fits: dict[tuple[int, ...], Discriminants] = field(default_factory=dict)
 
-    candidates: list[list[Discriminant]] = []
-    logits, chances = [], []
-    for network, lesson, fold, own in zip(
-        networks, split.lessons, split.folds, weights, strict=True
-    ):
-        progress.report("Looking for what tells the classes apart", len(candidates) / len(networks))
-        slides, held = (
-            Slides(partial(read, part), network.mean, network.deviation) for part in (lesson, fold)
-        )
-        labels, groups = torch.tensor([split.labels, split.groups])[:, lesson]
-        shares, saliences = own[lesson].cpu(), [torch.zeros_like(network.mean)]
-        for normal in normals:
-            saliences.append(find_salience(slides, labels, shares, normal))
-            if max(bags.sizes) > SHORTLIST:
-                guess = recurring(slides, labels != normal, shares, groups)
-                saliences.append(find_salience(slides, labels, shares, normal, guess=guess))
-        candidates.append([discriminant(slides, labels, shares, each) for each in saliences])
-        if fold:
-            logits.append(torch.stack([each.logits(held) for each in candidates[-1]]))
-        large = [index for index in lesson if bags.sizes[index] > MOST_SEEN_WHOLE]
-        drawn = (_chances(slides, saliences, rows) for rows in read(large))
-        chances.append(dict(zip(large, drawn, strict=True)))
-    unvalidated = -1 if len(normals) == 1 else 0
-    kind = _best(torch.cat(logits, dim=1), split) if logits else unvalidated
-    for network, found in zip(networks, candidates, strict=True):
-        network.start_from(found[kind])
-    return chances
+    @property
+    def _guesses(self) -> list[int | None]:
+        """What each discriminant takes for the normal class. The first pools by a plain mean."""
+        return [None, *list(self.normals) * (1 + self.exemplars)]
 
+    def _read(self, slides: Sequence[int]) -> Iterator[Tensor]:
+        for index in slides:
+            self.progress.check()
+            yield self.features(index)
 
-def _best(logits: Tensor, split: Split) -> int:
-    """Of (discriminants, validation slides, classes)."""
-    # With few patients, being surer of their many slides is no reason to prefer a model.
-    patients = len({split.groups[index] for index in split.validation})
-    fits = [calibrate(partial(torch.div, each), split, patients) for each in logits]
-    return int(np.argmin([fit.loss for fit in fits]))
+    def _fit(self, training: Sequence[int]) -> Discriminants:
+        if (key := tuple(training)) not in self._fits:
+            slides = Slides(partial(self._read, training), len(training))
+            labels, weights = self.task.targets(training), self.task.weights(training)
+            search = partial(find_saliences, slides, labels, weights, self.normals, self.shrinkage)
+            saliences = [torch.zeros_like(slides.mean)[None], *([search()] if self.normals else [])]
+            if self.normals and self.exemplars:
+                groups = torch.tensor([self.task.groups[index] for index in training])
+                abnormal = labels != torch.tensor(self.normals)[:, None]
+                saliences.append(search(recurring(slides, abnormal, weights, groups)))
+            self._fits[key] = discriminants(slides, labels, weights, torch.cat(saliences))
+        return self._fits[key]
 
+    @cached_property
+    def _gains(self) -> list[float]:
+        """Of each discriminant over chance, on every patient in turn."""
+        split, task = self.split, self.task
+        logits: list[Tensor] = []
+        if len(split.folds) == 1:  # One fold's few patients are too few to choose by.
+            strata, groups = (
+                [each[n] for n in split.slides] for each in (task.strata, task.groups)
+            )
+            folds = deal_folds(strata, groups, _FOLDS, split.seed)
+            split = Split(split.slides, [np.array(split.slides)[held].tolist() for held in folds])
+        if not (split.folds and self.normals):
+            return [0.0] * len(self._guesses)
+        for training, fold in zip(split.training_sets, split.folds, strict=True):
+            self.progress.report("Comparing the classes", len(logits) / len(split.folds))
+            logits.append(self._fit(training).logits(self._read(fold)))
+        return [
+            task.calibrate(each, split.validation, offsets=False).gain
+            for each in torch.cat(logits, dim=1)
+        ]
 
-def _chances(slides: Slides, saliences: Sequence[Tensor], features: Tensor) -> Tensor:
-    return torch.stack([slides.attention(each, features) for each in saliences]).mean(dim=0).cpu()
+    @cached_property
+    def normal(self) -> int | None:
+        """The class that clearly means nothing was found, if one does."""
+        guesses, gains = np.array(self._guesses), np.array(self._gains)
+        best = {label: gains[guesses == label].max() for label in self.normals}
+        if (label := max(best, key=best.__getitem__, default=None)) is None:
+            return None
+        gain = best.pop(label)
+        return label if gain - _CLEAR > max(*best.values(), gains[0] - 2 * _CLEAR, 0) else None
+
+    def chosen(self, training: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
+        """The best one's salience, weight and bias. Unvalidated, a named normal class decides."""
+        best = -1 if len(self.normals) == 1 and not any(self._gains) else np.argmax(self._gains)
+        found = self._fit(training)
+        return found.saliences[best], found.weights[best], found.biases[best]
+
+    def attention(self, training: Sequence[int], slide: int) -> Tensor:
+        """(N,) a slide's mean attention, by the plain mean and by the best guess's foci."""
+        guess = self._guesses[np.argmax([-np.inf, *self._gains[1:]])]
+        rows = [row for row, own in enumerate(self._guesses) if own in (None, guess)]
+        return attention(self._fit(training).saliences[rows], self.features(slide)).mean(0).cpu()
+
+    def salience(self, training: Sequence[int], slide: int, normal: int) -> Tensor:
+        """(N,) how far each of a slide's patches stands out from that class."""
+        return self.features(slide) @ self._fit(training).saliences[self._guesses.index(normal)]

@@ -13,6 +13,7 @@ from napari_histograph.nn.bag import BagNetwork, Output
 from napari_histograph.nn.comparisons import RMDL, AttentionPooling, FixedPooling
 from napari_histograph.nn.diffpool import PaperDiffPool, WeightedDiffPool
 from napari_histograph.nn.evidence import patch_evidence
+from napari_histograph.nn.randomness import SeededInitialisation
 from napari_histograph.progress import Progress
 from napari_histograph.result import Explanation
 from napari_histograph.settings import NetworkSettings
@@ -41,8 +42,11 @@ def run(network: BagNetwork, bag: Bag) -> Output:
 class Ensemble(nn.ModuleList):
     """Networks of one kind, each trained without another fold. Its logits are their mean."""
 
-    def __init__(self, settings: NetworkSettings, features: int, classes: int, count: int) -> None:
-        super().__init__(make_network(settings, features, classes) for _ in range(count))
+    def __init__(
+        self, settings: NetworkSettings, features: int, outputs: int, count: int, seed: int = 0
+    ) -> None:
+        with SeededInitialisation(seed):
+            super().__init__(make_network(settings, features, outputs) for _ in range(count))
 
     def __iter__(self) -> Iterator[BagNetwork]:
         return super().__iter__()  # type: ignore[return-value]

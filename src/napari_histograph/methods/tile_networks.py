@@ -12,6 +12,7 @@ from napari_histograph.errors import ModelError, SettingsError
 from napari_histograph.features.weights import find_weights
 from napari_histograph.nn.hcgcn import HCGCN
 from napari_histograph.nn.layers import last_linear
+from napari_histograph.nn.randomness import SeededInitialisation
 from napari_histograph.settings import Recipe
 
 TORCHVISION = {
@@ -33,17 +34,18 @@ class TileNetwork(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, recipe: Recipe, classes: int) -> None:
+    def __init__(self, recipe: Recipe, classes: int, seed: int = 0) -> None:
         super().__init__()
         if recipe.method == "alexnet" and recipe.tile_size < _LEAST_ALEXNET_TILE:
             raise SettingsError(f"alexnet needs a tile size of {_LEAST_ALEXNET_TILE} or more.")
         self.register_buffer("mean", 255 * torch.tensor(_IMAGENET_MEAN).view(3, 1, 1))
         self.register_buffer("deviation", 255 * torch.tensor(_IMAGENET_DEVIATION).view(3, 1, 1))
-        self.model: nn.Module = (
-            HCGCN(classes, recipe)
-            if recipe.method == "hcgcn"
-            else _torchvision().get_model(TORCHVISION[recipe.method], num_classes=classes)
-        )
+        with SeededInitialisation(seed):
+            self.model: nn.Module = (
+                HCGCN(classes, recipe)
+                if recipe.method == "hcgcn"
+                else _torchvision().get_model(TORCHVISION[recipe.method], num_classes=classes)
+            )
         for part in self.model.modules():
             if isinstance(part, nn.BatchNorm2d):
                 part.momentum = 0.1  # MobileNetV3's own takes thousands of steps to settle.
@@ -52,13 +54,17 @@ class TileNetwork(nn.Module):
         images = (tiles - self.mean) / self.deviation
         return self.model(images.to(dtype).contiguous(memory_format=torch.channels_last))
 
-    def take_weights(self, weights: dict[str, Tensor], source: object, same_classes: bool) -> None:
-        """All of `self.model`'s; the last layer's only if it names the same classes."""
+    def take_weights(
+        self, weights: dict[str, Tensor], source: object, rows: list[int] | None
+    ) -> None:
+        """All of `self.model`'s. Its last layer takes those `rows`, or else stays as it is."""
         last = last_linear(self.model)
         head = next(name for name, part in self.model.named_modules() if part is last)
         own = {k: v for k, v in self.model.state_dict().items() if k.startswith(f"{head}.")}
+        if rows:
+            own = {name: weights[name][rows] for name in own}
         try:
-            self.model.load_state_dict(weights if same_classes else weights | own)
+            self.model.load_state_dict(weights | own)
         except RuntimeError as error:
             raise ModelError(f"{source}: does not hold the weights of this network.") from error
 

@@ -1,16 +1,18 @@
-"""Training tiles, decoded and resized once, and kept in a file so that memory stays bounded."""
+"""Training tiles, decoded and resized once, and kept in a file past a budget of memory."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from napari_histograph.files.spill import Spill
 from napari_histograph.imaging.grid import Integers
 from napari_histograph.imaging.slide import Pixels
+
+_MEMORY_BYTES, _FILE = 2**29, "tiles"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,24 +24,32 @@ class SlideTiles:
 
 
 class TileStore:
-    def __init__(self, folder: Path, size: int) -> None:
-        self._path, self._shape, self._count = folder / "tiles", (size, size, 3), 0
+    def __init__(self, spill: Spill, size: int, budget: int = _MEMORY_BYTES) -> None:
+        self._spill, self._shape, self._budget = spill, (size, size, 3), budget
+        self._in_memory: list[Pixels] = []
+        self._count = 0
         self.slides: list[SlideTiles] = []
 
     def add(self, fields: Integers, batches: Iterable[tuple[Integers, Pixels]]) -> None:
         """One slide, from batches of indices into `fields` and their pixels."""
         places = np.empty(len(fields), np.int64)
-        with self._path.open("ab") as file:
-            for indices, pixels in batches:
-                file.write(pixels.data)
-                places[indices] = self._count + np.arange(len(indices))
-                self._count += len(indices)
+        for indices, pixels in batches:
+            self._budget -= pixels.nbytes
+            if self._budget >= 0:
+                self._in_memory += list(pixels)
+            else:
+                with (self._spill.claim(pixels.nbytes) / _FILE).open("ab") as file:
+                    file.write(pixels.data)
+            places[indices] = self._count + np.arange(len(indices))
+            self._count += len(indices)
         self.slides.append(SlideTiles(places, fields))
 
     @cached_property
-    def _pixels(self) -> Pixels:
-        return np.memmap(self._path, np.uint8, "r", shape=(self._count, *self._shape))
+    def _on_disk(self) -> Pixels:
+        return np.memmap(self._spill.folder / _FILE, np.uint8, "r").reshape(-1, *self._shape)
 
     def __getitem__(self, places: Integers) -> Tensor:
         """(B, S, S, 3) bytes. Every slide must have been added by now."""
-        return torch.from_numpy(np.asarray(self._pixels[places]))
+        kept = len(self._in_memory)
+        tiles = [self._in_memory[n] if n < kept else self._on_disk[n - kept] for n in places]
+        return torch.from_numpy(np.array(tiles))

@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import torch
@@ -11,16 +10,17 @@ from torch import Tensor, nn
 
 from napari_histograph.fusion import Chances, few, fuse_slide
 from napari_histograph.imaging.grid import Integers
-from napari_histograph.imaging.slide import Pixels
 from napari_histograph.methods.augmentation import augment
-from napari_histograph.methods.first_guess import colour_and_contrast, suspicion
+from napari_histograph.methods.linear_start import LinearStart
 from napari_histograph.methods.tile_store import TileStore
 from napari_histograph.methods.voter import Voter
-from napari_histograph.nn.layers import divide_output
+from napari_histograph.nn.layers import last_linear
+from napari_histograph.nn.randomness import seed_dropout
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Recipe
-from napari_histograph.training.lesson import Batch, Split, Verdicts
+from napari_histograph.training.module import Batch
 from napari_histograph.training.replay import replayed
+from napari_histograph.training.task import Predictions
 
 _FIELDS_AN_EPOCH = 8
 # The share of the epochs in which a first guess chooses tiles, before the network takes over.
@@ -28,7 +28,7 @@ _GUESSING = 0.3
 _REHEARSALS = 4
 
 
-class VotingLesson:
+class VotingModule:
     """Each epoch takes a few fields of each slide, and gives their tiles the slide's label.
 
     Where a class means "nothing found", most fields of the other slides do not deserve their label.
@@ -42,23 +42,28 @@ class VotingLesson:
         self,
         network: nn.Module,
         store: TileStore,
-        split: Split,
+        guess: LinearStart,
         recipe: Recipe,
         dtype: torch.dtype,
         normal: int | None,
     ) -> None:
-        self.network, self.dtype = network, dtype
-        self.random = torch.Generator().manual_seed(split.seed)
-        self._store, self._split, self._recipe, self._normal = store, split, recipe, normal
+        self.network, self.dtype, self.task, self.split = network, dtype, guess.task, guess.split
+        self.random = torch.Generator().manual_seed(self.split.seed)
+        self._store, self._guess, self._recipe, self._normal = store, guess, recipe, normal
         self._device = next(network.parameters()).device
-        self.labels: Sequence[int] = [
-            split.labels[index]
-            for index in split.training
+        self._shown = [
+            index
+            for index in self.split.training
             for _ in range(_tiles_an_epoch(store.slides[index].fields))
         ]
-        self.steps = -(-len(self.labels) // recipe.batch_size)
-        self._length = -(-len(self.labels) // self.steps)
-        self._step: Callable[[Tensor], Tensor] | None = None
+        self.steps = -(-len(self._shown) // recipe.batch_size)
+        self._length = -(-len(self._shown) // self.steps)
+        # A replay would repeat one draw of dropout for ever.
+        replays = not seed_dropout(network, self.random) and self._device.type == "cuda"
+        self._step: Callable[[Tensor], Tensor] | None = None if replays else network
+
+    def output_layers(self) -> list[list[nn.Linear]]:
+        return [[last_linear(self.network)]]
 
     def optimiser(self) -> torch.optim.Optimizer:
         rate, decay = self._recipe.learning_rate, self._recipe.weight_decay
@@ -68,18 +73,17 @@ class VotingLesson:
         return torch.optim.AdamW(values, rate, weight_decay=decay, fused=True)
 
     def batches(self, epoch: int, average: nn.Module, progress: Progress) -> Iterator[Batch]:
-        seed = int(torch.randint(2**31, (), generator=self.random))
-        rng = np.random.default_rng(seed)
-        torch.manual_seed(seed)  # Dropout takes no generator of its own.
+        rng = np.random.default_rng(int(torch.randint(2**31, (), generator=self.random)))
         voter = self._voter(average) if epoch > _GUESSING * self._recipe.epochs else None
-        picks = [self._pick(index, voter, rng, progress) for index in self._split.training]
-        places, labels = np.concatenate(picks), torch.tensor(self.labels, device=self._device)
+        picks = [self._pick(index, voter, rng, progress) for index in self.split.training]
+        places, targets = np.concatenate(picks), self.task.targets(self._shown).to(self._device)
+        weights = self.task.weights(self._shown).to(self._device)
         # Batches of near equal length, because batch norm cannot learn from a last batch of one.
         order = rng.permutation(len(places))
         if self._device.type == "cuda":  # A replay needs them equal, so a few tiles come twice.
             order = np.resize(order, self.steps * self._length)
         for chosen in np.array_split(order, self.steps):
-            yield Batch(self._forward(places[chosen]), labels[chosen])
+            yield Batch(self._forward(places[chosen]), targets[chosen], weights[chosen])
 
     def _forward(self, places: Integers) -> Tensor:
         tiles = self._store[places].to(self._device).permute(0, 3, 1, 2)
@@ -87,7 +91,7 @@ class VotingLesson:
         mixed = self.dtype != torch.float32
         with torch.autocast(self._device.type, self.dtype, mixed, cache_enabled=False):
             if self._step is None:
-                self._step = replayed(self.network, images) if images.is_cuda else self.network
+                self._step = replayed(self.network, images)
             return self._step(images)
 
     def _pick(
@@ -102,29 +106,14 @@ class VotingLesson:
         normality = (
             self._look(voter, slide.places, progress)[:, self._normal]
             if voter
-            else -self._first_guess[index].numpy()
+            else -self._guess.salience(self.split.training, index, self._normal).numpy()
         )
         # Tile by tile: a field at a tumour's edge has tiles that must not carry its label.
         kept = math.ceil(len(normality) * few(count, self._recipe.top_fields) / count)
         top = slide.places[normality.argsort(stable=True)[:kept]]
-        if self._split.labels[index] != self._normal:
+        if self.task.labels[index] != self._normal:
             return _draw(top, wanted, rng)
         return np.append(_draw(top, wanted // 2, rng), _draw(slide.places, (wanted + 1) // 2, rng))
-
-    @cached_property
-    def _first_guess(self) -> dict[int, Tensor]:
-        training, store = self._split.training, self._store
-        statistics = [
-            torch.cat(
-                [
-                    colour_and_contrast(store[part])
-                    for part in np.array_split(places, len(places) // 64 + 1)
-                ]
-            )
-            for places in (store.slides[index].places for index in training)
-        ]
-        abnormal = [self._split.labels[index] != self._normal for index in training]
-        return dict(zip(training, suspicion(statistics, abnormal), strict=True))
 
     def _voter(self, network: nn.Module) -> Voter:
         return Voter(network, self.dtype, self._recipe.tile_size)
@@ -137,35 +126,14 @@ class VotingLesson:
         return np.concatenate(found)
 
     def validate(self, average: nn.Module, progress: Progress) -> Tensor:
-        places = np.concatenate([self._store.slides[n].places for n in self._split.validation])
+        places = np.concatenate([self._store.slides[n].places for n in self.split.validation])
         chances = self._look(self._voter(average), places, progress)
         return torch.from_numpy(chances).clamp(min=1e-300).log()
 
-    def conclude(self, logits: Tensor) -> Verdicts:
-        fields = [self._store.slides[index].fields for index in self._split.validation]
-        chances = logits.softmax(dim=1).split([len(own) for own in fields])
-        return self._fused(zip((own.numpy() for own in chances), fields, strict=True))
-
-    def test(
-        self, slides: Iterable[tuple[Integers, Iterable[tuple[Integers, Pixels]]]]
-    ) -> Verdicts:
-        """For each slide's fields, and its batches of tile indices and pixels."""
-        voter, found = self._voter(self.network), []
-        for fields, batches in slides:
-            chances = np.empty((len(fields), len(self._split.classes)))
-            for indices, pixels in batches:
-                chances[indices] = voter(torch.from_numpy(pixels))
-            found.append((chances, fields))
-        return self._fused(found)
-
-    def _fused(self, slides: Iterable[tuple[Chances, Integers]]) -> Verdicts:
-        fusions = [fuse_slide(*own, self._normal, self._recipe.top_fields)[0] for own in slides]
-        means = torch.from_numpy(np.concatenate([fusion.means for fusion in fusions]))
-        calls = torch.from_numpy(np.concatenate([fusion.winners for fusion in fusions]))
-        return Verdicts(means.clamp(min=1e-12).log(), calls)
-
-    def temper(self, temperature: float) -> None:
-        divide_output(self.network, temperature)
+    def predictions(self, logits: Tensor) -> Predictions:
+        fields = [self._store.slides[index].fields for index in self.split.validation]
+        votes = (own.numpy() for own in logits.softmax(dim=1).split(list(map(len, fields))))
+        return fused(zip(votes, fields, strict=True), self._normal, self._recipe.top_fields)
 
     def rehearse(self, progress: Progress) -> float:
         """The seconds that all epochs would take on these slides, from a few timed batches."""
@@ -192,9 +160,19 @@ class VotingLesson:
         held, tiles = recipe.validation_share, sum(len(slide.places) for slide in slides)
         ranked = sum(len(s.places) for s in slides if self._normal is not None and s.fields.any())
         epoch = (1 - held) * (
-            len(self.labels) * learning + (1 - _GUESSING) * ranked * looking
+            len(self._shown) * learning + (1 - _GUESSING) * ranked * looking
         ) + held * tiles * looking
         return recipe.epochs * epoch
+
+
+def fused(
+    slides: Iterable[tuple[Chances, Integers]], normal: int | None, top_fields: int
+) -> Predictions:
+    """From each slide's votes, and the fields that cast them."""
+    fusions = [fuse_slide(*own, normal, top_fields)[0] for own in slides]
+    means = torch.from_numpy(np.concatenate([fusion.means for fusion in fusions]))
+    calls = torch.from_numpy(np.concatenate([fusion.winners for fusion in fusions]))
+    return Predictions(means.clamp(min=1e-12).log(), calls)
 
 
 def _tiles_an_epoch(fields: Integers) -> int:

@@ -108,7 +108,7 @@ class Scored:
 class Evaluation:
     """
     Attributes:
-        normal: the class that sensitivity and specificity take for "nothing found".
+        normal: the class that sensitivity and specificity take for negative.
         protocol: how the slides were divided, in a sentence.
         parts: for each repeat, the part that each subject was in.
         failures: the slides that could not be used.
@@ -129,6 +129,12 @@ class Evaluation:
     def report(self) -> Path:
         return self.folder / "report.html"
 
+    @property
+    def positive(self) -> str | None:
+        """The classes that sensitivity is for."""
+        others = (label for number, label in enumerate(self.classes) if number != self.normal)
+        return None if self.normal is None else " or ".join(others)
+
     def comparisons(self) -> list[str]:
         """The first method against each of the others, in words."""
         first, lines = next(iter(self.methods)), []
@@ -147,6 +153,12 @@ class Evaluation:
             lines.append(
                 f"{name}: " + ", ".join(f"{t} {e.summary()}" for t, e in said.items() if e)
             )
+            rates = [method.scores.get(key) for key in ("sensitivity", "specificity")]
+            if self.positive and rates[0] and rates[1]:
+                lines.append(
+                    f"{name}, for {self.positive}: sensitivity {rates[0].summary()}, "
+                    f"specificity {rates[1].summary()}"
+                )
         return [*lines, *self.comparisons()]
 
 

@@ -116,6 +116,12 @@ def score(found: Calls) -> Scores:
     )
 
 
+def at_prevalence(balanced: ArrayLike, prevalence: Sequence[float]) -> Floats:
+    """By Bayes's rule, from (..., classes) probabilities for classes that are equally common."""
+    weighted = np.asarray(balanced) * (prevalence or 1.0)
+    return weighted / weighted.sum(axis=-1, keepdims=True)
+
+
 def class_key(metric: str, label: int) -> str:
     return f"{metric}:{label}"
 

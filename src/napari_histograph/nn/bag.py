@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_histograph.nn.adjacency import Adjacency
-from napari_histograph.nn.layers import divide_output
+from napari_histograph.nn.layers import last_linear
 from napari_histograph.nn.scaling import spread
 
 
@@ -62,8 +62,8 @@ class BagNetwork(nn.Module, ABC):
         """By the training set's statistics."""
         return (features - self.mean).div_(self.deviation)
 
-    def temper(self, temperature: float) -> None:
-        divide_output(self.head, temperature)
+    def output_layers(self) -> list[nn.Linear]:
+        return [last_linear(self.head)]
 
     @abstractmethod
     def pool(self, features: Tensor, adjacency: Adjacency) -> Pooling:
@@ -78,14 +78,6 @@ class BagNetwork(nn.Module, ABC):
         return self.classify(pooling.values, pooling)
 
     def initialise(self, sample: Tensor, generator: torch.Generator) -> None:
-        """Prepare to learn from (N, D) features of training patches.
-
-        torch's usual weights are drawn from a private generator, which other threads cannot move.
-        """
+        """Prepare to learn from (N, D) features of training patches."""
         self.mean.copy_(sample.mean(dim=0))
         self.deviation.copy_(spread(sample))
-        for layer in self.modules():
-            if isinstance(layer, nn.Linear):
-                bound = layer.in_features**-0.5
-                for parameter in layer.parameters():
-                    nn.init.uniform_(parameter, -bound, bound, generator)

@@ -7,8 +7,7 @@ from torch import Tensor, nn
 
 from napari_histograph.nn.adjacency import Adjacency, Dense, even_shares, unpadded
 from napari_histograph.nn.bag import BagNetwork, Output, Pooling
-from napari_histograph.nn.discriminant import Discriminant
-from napari_histograph.nn.layers import Attention, classifier_head, divide_output, patch_embedding
+from napari_histograph.nn.layers import Attention, classifier_head, last_linear, patch_embedding
 from napari_histograph.nn.neighbours import k_means
 from napari_histograph.settings import NetworkSettings
 
@@ -146,21 +145,22 @@ class WeightedDiffPool(BagNetwork):
         self.register_buffer("salience", torch.zeros(features))
 
     @torch.no_grad()
-    def start_from(self, discriminant: Discriminant) -> None:
-        """Call as the discriminant does, and leave the rest to learn what that gets wrong."""
-        self.salience.copy_(discriminant.salience)
-        self.linear.weight.copy_(discriminant.weight)
-        self.linear.bias.copy_(discriminant.bias)
-        divide_output(self.head, torch.inf)
+    def start_from(self, salience: Tensor, weight: Tensor, bias: Tensor) -> None:
+        """Call as a discriminant does, and leave the rest to learn what that gets wrong."""
+        self.salience.copy_(salience * self.deviation)
+        self.linear.weight.copy_(weight * self.deviation)
+        self.linear.bias.copy_(bias + weight @ self.mean)
+        for values in last_linear(self.head).parameters():
+            values.zero_()
 
-    def temper(self, temperature: float) -> None:
-        super().temper(temperature)
-        divide_output(self.linear, temperature)
+    def output_layers(self) -> list[nn.Linear]:
+        return [*super().output_layers(), self.linear]
 
     def initialise(self, sample: Tensor, generator: torch.Generator) -> None:
         """Each level's prototypes start as k-means centres of the level below."""
         super().initialise(sample, generator)
-        divide_output(self.linear, torch.inf)
+        for values in self.linear.parameters():
+            values.zero_()
         points = self.standardise(sample)
         for level in range(len(self.units)):
             prototypes = self.get_parameter(f"units.{level}.prototypes")

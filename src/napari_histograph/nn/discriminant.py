@@ -4,17 +4,17 @@ A few dozen labels cannot teach a network, by gradient alone, which of thousands
 it learns the slides by heart first. A shrunken linear discriminant has too little freedom for that.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from napari_histograph.nn.slides import Slides
+from napari_histograph.nn.slides import Slides, pool
 
-# Added to the covariance of standardised features: that of patches, and that of whole slides.
-_PATCH_SHRINKAGE, _SLIDE_SHRINKAGE = 1.0, 0.1
+# Added to the covariance of whole slides' standardised features.
+_SLIDE_SHRINKAGE = 0.1
 # The spread of attention's scores in each round. It sharpens slowly, or it would fix on noise.
 _BLUNT, _SHARP = (0.5, 1, 1.5, 2, 2, 3), (3, 3, 3)
 # How far a typical training slide's own logit starts above the mean logit.
@@ -22,58 +22,70 @@ _MARGIN = 2.0
 
 
 @dataclass(frozen=True)
-class Discriminant:
-    """logits = `weight` (the slide's mean under a softmax of `salience` . x) + `bias`."""
+class Discriminants:
+    """K of them, in the features' own units.
 
-    salience: Tensor
-    weight: Tensor
-    bias: Tensor
+    logits = `weights` (the slide's mean under a softmax of `saliences` . x) + `biases`.
 
-    def logits(self, slides: Slides) -> Tensor:
-        return slides.pooled(self.salience) @ self.weight.T + self.bias
+    Attributes:
+        saliences, weights, biases: (K, D), (K, classes, D) and (K, classes).
+    """
 
+    saliences: Tensor
+    weights: Tensor
+    biases: Tensor
 
-def discriminant(slides: Slides, labels: Tensor, weights: Tensor, salience: Tensor) -> Discriminant:
-    """With a salience of zero, it is for a finding that fills the slide."""
-    members, pooled = _members(labels, weights), slides.pooled(salience)
-    means = members @ pooled
-    whiten = _whitening(pooled - means[labels], members.mean(dim=0), _SLIDE_SHRINKAGE)
-    weight = whiten(means - means.mean(dim=0))
-    bias = -(weight * (means + means.mean(dim=0))).sum(dim=1) / 2
-    logits = means @ weight.T + bias
-    scale = _MARGIN / (logits.diagonal().mean() - logits.mean()).clamp(min=1e-3)
-    return Discriminant(salience, weight * scale, bias * scale)
+    def logits(self, slides: Iterable[Tensor]) -> Tensor:
+        """(K, S, classes)."""
+        return pool(self.saliences, slides) @ self.weights.mT + self.biases[:, None]
 
 
-def find_salience(
+def discriminants(
+    slides: Slides, labels: Tensor, weights: Tensor, saliences: Tensor
+) -> Discriminants:
+    """One for each of (K, D) saliences. That of zero is for a finding that fills the slide."""
+    members, found = _members(labels, weights), []
+    for pooled in slides.pooled(saliences):
+        means = members @ pooled
+        whiten = _whitening(pooled - means[labels], members.mean(dim=0), _SLIDE_SHRINKAGE)
+        weight = whiten(means - means.mean(dim=0))
+        bias = -(weight * (means + means.mean(dim=0))).sum(dim=1) / 2
+        logits = means @ weight.T + bias
+        scale = _MARGIN / (logits.diagonal().mean() - logits.mean()).clamp(min=1e-3)
+        weight = weight * scale / slides.deviation
+        found.append((weight, bias * scale - weight @ slides.mean))
+    return Discriminants(saliences / slides.deviation, *map(torch.stack, zip(*found, strict=True)))
+
+
+def find_saliences(
     slides: Slides,
     labels: Tensor,
     weights: Tensor,
-    normal: int,
-    shrinkage: float = _PATCH_SHRINKAGE,
-    guess: Tensor | None = None,
+    normals: Sequence[int],
+    shrinkage: float,
+    guesses: Tensor | None = None,
 ) -> Tensor:
-    """(D,) the direction in which a few patches set the other slides apart from the normal ones.
+    """(K, D) for each of `normals`, the direction in which a few patches set other slides apart.
 
     Each round pools the slides by the last round's salience, and takes as the next the direction
-    from normal tissue to what stood out. The first takes plain means, or an (S, D) `guess`.
+    from normal tissue to what stood out. The first takes plain means, or (K, S, D) `guesses`.
     """
-    members = _members(labels, weights)
+    members, normal = _members(labels, weights), list(normals)
     plain = members @ slides.plain
-    start, rounds = (plain, _BLUNT + _SHARP) if guess is None else (members @ guess, _SHARP)
-    patches, owners = slides.sample
-    shares = (members.mean(dim=0) / owners.bincount())[owners]
-    whiten = _whitening(patches - plain[labels[owners]], shares, shrinkage)
+    shares = (members.mean(dim=0) / slides.owners.bincount())[slides.owners]
+    whiten = _whitening(slides.sample - plain[labels[slides.owners]], shares, shrinkage)
 
     def sharpened(means: Tensor, sharpness: float) -> Tensor:
-        found = means[torch.arange(len(means)) != normal].mean(dim=0, keepdim=True)
-        lead = whiten(found - (means[normal] + plain[normal]) / 2)[0]
-        return lead * sharpness / (patches @ lead).std().clamp(min=1e-6)
+        own = means[torch.arange(len(normal)), normal]
+        leads = whiten((means.sum(dim=1) - own) / (len(plain) - 1) - (own + plain[normal]) / 2)
+        return leads * sharpness / (leads @ slides.sample.T).std(dim=1, keepdim=True).clamp(1e-6)
 
-    salience = sharpened(start, rounds[0])
+    rounds = _BLUNT + _SHARP if guesses is None else _SHARP
+    start = plain.expand(len(normal), -1, -1) if guesses is None else members @ guesses
+    saliences = sharpened(start, rounds[0])
     for sharpness in rounds[1:]:
-        salience = sharpened(members @ slides.pooled(salience), sharpness)
-    return salience
+        saliences = sharpened(members @ slides.pooled(saliences), sharpness)
+    return saliences
 
 
 def _members(labels: Tensor, weights: Tensor) -> Tensor:

@@ -19,10 +19,11 @@ _ROWS_AT_ONCE = 2048
 
 
 def recurring(slides: Slides, abnormal: Tensor, weights: Tensor, groups: Tensor) -> Tensor:
-    """(S, D) the mean of each slide's closest matches to the best few exemplars.
+    """(K, S, D) the mean of each slide's closest matches to the best few exemplars.
 
     Args:
-        abnormal, weights, groups: (S,) of each slide.
+        abnormal: (K, S) under each guess at the normal class.
+        weights, groups: (S,) of each slide.
     """
     shortlists = [_shortlist(rows, slides.deviation) for rows in slides.read()]
 
@@ -31,18 +32,19 @@ def recurring(slides: Slides, abnormal: Tensor, weights: Tensor, groups: Tensor)
         for rows, chosen, mean in zip(slides.read(), shortlists, slides.plain, strict=True):
             yield slides.standardise(rows[chosen]) - mean
 
-    random, share = torch.Generator().manual_seed(0), _TRIED // int(abnormal.sum()) + 1
+    random, share = torch.Generator().manual_seed(0), _TRIED // int(abnormal.sum(1).min()) + 1
     tried = [
         rows[torch.randperm(len(rows), generator=random)[: share * wanted]]
-        for rows, wanted in zip(odd(), abnormal.tolist(), strict=True)
+        for rows, wanted in zip(odd(), abnormal.any(dim=0).tolist(), strict=True)
     ]
-    patients = groups.repeat_interleave(torch.tensor(list(map(len, tried))))
+    owners = torch.repeat_interleave(torch.tensor(list(map(len, tried))))
     exemplars = normalize(torch.cat(tried))
     likeness = torch.stack([(normalize(rows) @ exemplars.T).amax(dim=0) for rows in odd()])
-    merit = _separation(likeness, abnormal, weights[:, None] * (groups[:, None] != patients))
-    best = exemplars[merit.argsort(descending=True, stable=True)[:_KEPT]]
-    matches = [rows[(normalize(rows) @ best.T).argmax(dim=0)].mean(dim=0) for rows in odd()]
-    return torch.stack(matches) + slides.plain
+    others = weights[:, None] * (groups[:, None] != groups[owners])
+    merits = [_separation(likeness, own, others).where(own[owners], -torch.inf) for own in abnormal]
+    best = exemplars[torch.stack(merits).argsort(descending=True, stable=True)[:, :_KEPT]]
+    matches = [rows[(best @ normalize(rows).T).argmax(dim=2)].mean(dim=1) for rows in odd()]
+    return torch.stack(matches, dim=1) + slides.plain
 
 
 def _shortlist(features: Tensor, deviation: Tensor) -> Tensor:

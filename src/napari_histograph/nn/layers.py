@@ -1,6 +1,5 @@
 """The layers that several networks share."""
 
-import torch
 from torch import Tensor, nn
 
 from napari_histograph.nn.adjacency import Adjacency, shares
@@ -24,13 +23,6 @@ class Attention(nn.Module):
 
 def last_linear(network: nn.Module) -> nn.Linear:
     return [part for part in network.modules() if isinstance(part, nn.Linear)][-1]
-
-
-@torch.no_grad()
-def divide_output(network: nn.Module, divisor: float) -> None:
-    """For a network that ends in a linear layer."""
-    for values in last_linear(network).parameters():
-        values.div_(divisor)
 
 
 def patch_embedding(features: int, width: int) -> nn.Module:

@@ -1,16 +1,26 @@
 """A cohort's patches, as the linear start reads them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from napari_histograph.nn.scaling import spread
+
 _SAMPLED = 20_000
 
 
-@dataclass(frozen=True)
+def attention(saliences: Tensor, features: Tensor) -> Tensor:
+    """(K, N) for each of (K, D) saliences, a softmax over one slide's (N, D) patches."""
+    return (saliences.to(features.device) @ features.T).softmax(dim=1)
+
+
+def pool(saliences: Tensor, slides: Iterable[Tensor]) -> Tensor:
+    """(K, S, D) each slide's mean under that attention."""
+    return torch.stack([(attention(saliences, rows) @ rows).cpu() for rows in slides], dim=1)
+
+
 class Slides:
     """Every patch of S slides, read anew for each pooling because they may not fit in memory.
 
@@ -18,35 +28,25 @@ class Slides:
 
     Attributes:
         read: gives each slide's (N, D) features, which `mean` and `deviation` standardise.
+        sample, owners: (P, D) standardised patches, as many of each slide, and (P,) their slides.
     """
 
-    read: Callable[[], Iterable[Tensor]]
-    mean: Tensor
-    deviation: Tensor
+    def __init__(self, read: Callable[[], Iterable[Tensor]], count: int) -> None:
+        random, each = torch.Generator().manual_seed(0), _SAMPLED // count + 1
+        some = [rows[torch.randperm(len(rows), generator=random)[:each]].cpu() for rows in read()]
+        sample = torch.cat(some)
+        self.read, self.mean, self.deviation = read, sample.mean(dim=0), spread(sample)
+        self.sample = self.standardise(sample)
+        self.owners = torch.repeat_interleave(torch.tensor(list(map(len, some))))
 
     def standardise(self, features: Tensor) -> Tensor:
         return (features.cpu() - self.mean) / self.deviation
 
-    def attention(self, salience: Tensor, features: Tensor) -> Tensor:
-        """(N,) a softmax of the salience of one slide's patches."""
-        return (features @ (salience / self.deviation).to(features.device)).softmax(dim=0)
-
-    def pooled(self, salience: Tensor) -> Tensor:
-        """(S, D) each slide's mean under that attention."""
-        return self._pool(salience) if salience.any() else self.plain
-
-    def _pool(self, salience: Tensor) -> Tensor:
-        means = [(self.attention(salience, rows) @ rows).cpu() for rows in self.read()]
-        return self.standardise(torch.stack(means))
+    def pooled(self, saliences: Tensor) -> Tensor:
+        """As `pool`, in standardised units."""
+        return self.standardise(pool(saliences / self.deviation, self.read()))
 
     @cached_property
     def plain(self) -> Tensor:
-        return self._pool(torch.zeros_like(self.mean))
-
-    @cached_property
-    def sample(self) -> tuple[Tensor, Tensor]:
-        """(P, D) patches, as many of each slide as it allows, and (P,) their slides."""
-        random, count = torch.Generator().manual_seed(0), _SAMPLED // len(self.plain) + 1
-        some = [r[torch.randperm(len(r), generator=random)[:count]].cpu() for r in self.read()]
-        owners = torch.repeat_interleave(torch.tensor(list(map(len, some))))
-        return self.standardise(torch.cat(some)), owners
+        """(S, D) each slide's mean."""
+        return self.pooled(torch.zeros_like(self.mean)[None])[0]

@@ -16,6 +16,7 @@ from platformdirs import user_cache_path
 from napari_histograph.errors import SettingsError
 from napari_histograph.files.atomic import scratch, sweep
 from napari_histograph.files.identity import digest
+from napari_histograph.files.spill import Spill
 
 FEATURES, CHECKPOINTS, EXAMPLES = "features", "checkpoints", "examples"
 _LOCKS, _DEFAULT_GIGABYTES = "locks", 20
@@ -23,6 +24,7 @@ _OURS = re.compile(r"[0-9a-f]{32}(\.safetensors|\.pt)?")
 # Measuring the cache takes a while, so it is done when this share of the limit has been written.
 _SLACK = 0.02
 _unmeasured: dict[Path, float] = {}
+_spills: dict[Path, Spill] = {}
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,17 @@ def locked(path: Path) -> Iterator[None]:
     lock = cache_folder() / _LOCKS / digest(str(path.resolve()))[:2]
     with scratch(lock.parent), FileLock(lock):
         yield
+
+
+@contextmanager
+def spill() -> Iterator[Spill]:
+    """It counts towards the cache's limit while it lasts."""
+    with scratch(cache_folder()) as folder:
+        _spills[folder] = Spill(folder, size_limit(), note_written)
+        try:
+            yield _spills[folder]
+        finally:
+            del _spills[folder]
 
 
 def size_limit() -> int:
@@ -77,7 +90,7 @@ def note_written(size: int) -> None:
     _unmeasured[folder] = _unmeasured.get(folder, float("inf")) + size
     if _unmeasured[folder] >= _SLACK * limit:
         _unmeasured[folder] = 0
-        _shrink((1 - _SLACK) * limit)
+        _shrink((1 - _SLACK) * limit - sum(each.size for each in list(_spills.values())))
 
 
 def _shrink(limit: float) -> int:

@@ -1,11 +1,12 @@
 """A model's description, which can be read without torch. It names no slide and no patient."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
 from napari_histograph.errors import ModelError
+from napari_histograph.files.discovery import fold
 from napari_histograph.files.identity import digest
 from napari_histograph.metrics.scores import Scores
 from napari_histograph.progress import Epoch
@@ -28,10 +29,18 @@ class GraphFacts(BaseModel, frozen=True):
 
 
 class TileFacts(BaseModel, frozen=True):
-    """A field's long and short side in working pixels, and the class for "nothing found"."""
+    """A field's long and short side in working pixels, and the class that fusion passes over."""
 
     field: tuple[_Side, _Side]
     normal_class: str | None
+
+
+def _normal_of_version_1(saved: dict[str, Any]) -> str | None:
+    if isinstance(facts := saved.get("facts"), TileFacts):
+        return facts.normal_class
+    named = fold(saved["settings"].normal_class or "") if "settings" in saved else ""
+    classes = {fold(label): label for label in saved.get("classes", ())}
+    return classes.get(named) if named else normal_by_name(saved)
 
 
 class ModelCard(Manifest, frozen=True):
@@ -40,7 +49,10 @@ class ModelCard(Manifest, frozen=True):
         settings: every one; `mpp` is the pixel size worked at, or None for photographs' own pixels.
         scores: on the validation slides, which also chose the epoch.
         caveats: what a reader of the scores must know.
-        temperature: what the logits were divided by. It is already in the weights.
+        temperature: what the logits were divided by. It is in the weights, with their offsets.
+        normal: the class that means nothing was found, and `normal_source` how that is known.
+        prevalence: each class's share of the cohort, at which probabilities are given.
+        at_chance: whether luck explains its scores.
         seen: a hash of each slide that it learnt from, so that none is taken for a test.
     """
 
@@ -53,6 +65,10 @@ class ModelCard(Manifest, frozen=True):
     scores: Scores | None
     caveats: tuple[str, ...]
     temperature: _Positive
+    normal: str | None = Field(default_factory=_normal_of_version_1)
+    normal_source: str = "by its name"
+    prevalence: tuple[_Positive, ...] = ()
+    at_chance: bool = False
     seen: tuple[str, ...]
     best_epoch: int
     history: tuple[Epoch, ...]
@@ -63,21 +79,18 @@ class ModelCard(Manifest, frozen=True):
             agrees = not self.settings.votes and len(facts.evidence_scale) == len(self.classes)
         else:
             agrees = self.settings.votes and facts.normal_class in (None, *self.classes)
+        agrees &= self.normal in (None, *self.classes)
+        agrees &= len(self.prevalence) in (0, len(self.classes))
         if not agrees or len(set(self.classes)) < len(self.classes):
             raise ValueError("its classes, method and facts disagree")
         return self
 
     @property
-    def normal(self) -> str | None:
-        """The class that means nothing was found."""
-        if isinstance(self.facts, TileFacts):
-            return self.facts.normal_class
-        return normal_by_name({"classes": self.classes})
-
-    @property
     def identity(self) -> str:
         # Only what the file holds, so that a setting added by a later release changes no identity.
-        recorded = self.model_dump(include={"classes", "settings", "facts"}, exclude_unset=True)
+        recorded = self.model_dump(
+            include={"classes", "settings", "facts", "normal", "prevalence"}, exclude_unset=True
+        )
         return digest(self.checksum, recorded)
 
     def summary(self) -> list[str]:
@@ -89,6 +102,14 @@ class ModelCard(Manifest, frozen=True):
             + (f"at {mpp:.3g} µm per pixel" if mpp else "with no pixel size")
             + f"; epoch {self.best_epoch} of {len(self.history)} kept.",
         ]
+        if self.normal:
+            lines.append(f"Normal class: {self.normal} ({self.normal_source}).")
+        if len(set(self.prevalence)) > 1:
+            shares = ", ".join(map("{} {:.0%}".format, self.classes, self.prevalence))
+            lines.append(
+                f"Probabilities are for the cohort's mix: {shares}. The call is the class that "
+                "rises most above its share."
+            )
         if scores:
             whose = f" (patients: {scores.patients})" if scores.patients else ""
             lines.append(f"On {scores.slides} validation slides{whose}: {scores.summary()}.")

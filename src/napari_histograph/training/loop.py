@@ -11,16 +11,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import nll_loss
 
 from napari_histograph.errors import Cancelled, ModelError
 from napari_histograph.files.atomic import whole_file
-from napari_histograph.metrics.scores import Calls, score
+from napari_histograph.metrics.scores import Scores
 from napari_histograph.progress import Epoch, Progress
 from napari_histograph.settings import TrainingSettings
-from napari_histograph.training.calibration import calibrate
-from napari_histograph.training.lesson import Lesson, Split, Verdicts
-from napari_histograph.training.optimisation import Optimisation, class_weights
+from napari_histograph.training.module import TrainingModule
+from napari_histograph.training.optimisation import Optimisation
+from napari_histograph.training.task import Calibration, Classification
 
 # In validation loss. Slides that are all called right would otherwise "improve" to the last epoch.
 _LEAST_GAIN = 0.005
@@ -28,13 +27,19 @@ _LEAST_GAIN = 0.005
 
 @dataclass(frozen=True)
 class Fit:
-    """How training went. `verdicts` are the kept epoch's on the validation slides, calibrated."""
+    """How training went.
+
+    Attributes:
+        scores: the kept epoch's on the validation slides, if there were any.
+        at_chance: whether luck explains those.
+    """
 
     history: list[Epoch]
     best_epoch: int
-    verdicts: Verdicts | None
-    temperature: float
     stopped: bool
+    temperature: float
+    scores: Scores | None
+    at_chance: bool
 
 
 @dataclass(frozen=True)
@@ -46,73 +51,83 @@ class _Best:
 
 
 def fit(
-    lesson: Lesson,
-    split: Split,
+    module: TrainingModule,
+    task: Classification,
     settings: TrainingSettings,
     progress: Progress,
     checkpoint: Path | None = None,
 ) -> Fit:
-    """Leave the epoch of lowest validation loss in `lesson.network`; with no validation, the last.
+    """Leave the epoch of lowest validation loss in `module.network`; with no validation, the last.
 
-    Its logits are scaled to suit the validation slides.
+    Its outputs are then calibrated, and in the order of `task`, which the module's need not be.
     A stop keeps the best so far, and raises `Cancelled` only if no epoch had finished. A run that
     finds its `checkpoint` goes on from there, and ends as if it had never been interrupted.
     """
-    optimisation = Optimisation(lesson, settings)
-    validation_labels = [split.labels[index] for index in split.validation]
+    history, best, stopped = _epochs(module, settings, progress, checkpoint)
+    module.network.load_state_dict(best.weights)
+    module.network.eval()
+    slides, order = module.split.validation, list(map(module.task.classes.index, task.classes))
+    calibration, scores = Calibration(1.0, torch.zeros(task.outputs)), None
+    if best.logits is not None:
+        calibration = module.task.calibrate(best.logits, slides, module.predictions)
+        scores = task.scores(module.predictions(calibration(best.logits)).reordered(order), slides)
+    for layers in module.output_layers():
+        for layer in layers:
+            layer.weight.data = layer.weight.data[order] / calibration.temperature
+            layer.bias.data = layer.bias.data[order] / calibration.temperature
+        layers[0].bias.data += calibration.offsets[order].to(layers[0].bias)
+    at_chance = scores is not None and task.at_chance(scores, calibration)
+    return Fit(history, best.epoch, stopped, calibration.temperature, scores, at_chance)
+
+
+def _epochs(
+    module: TrainingModule, settings: TrainingSettings, progress: Progress, checkpoint: Path | None
+) -> tuple[list[Epoch], _Best, bool]:
+    """The history, the best epoch, and whether the user stopped it."""
+    optimisation = Optimisation(module, settings)
     history, best = _resume(checkpoint, optimisation) if checkpoint else ([], None)
     for epoch in history:
         progress.listener(epoch)
-    stopped = False
     try:
-        for number in range(len(history) + 1, settings.epochs + 1):
-            if _stalled(history, settings.patience):
-                break
-            loss = optimisation.epoch(
-                number, progress.part("Training", number - 1, settings.epochs)
-            )
-            logits = None
-            if validation_labels:
-                logits = lesson.validate(optimisation.average, progress.silent())
-            if not math.isfinite(loss) or (logits is not None and not logits.isfinite().all()):
-                raise ModelError(
-                    f"Training diverged in epoch {number}: the loss is no longer a number. "
-                    "Lower the learning rate."
-                )
-            epoch = Epoch(number, loss, None, None)
-            if logits is not None:
-                epoch = Epoch(number, loss, *_judge(lesson.conclude(logits), validation_labels))
+        while len(history) < settings.epochs and not _stalled(history, settings.patience):
+            part = progress.part("Training", len(history), settings.epochs)
+            epoch, logits = _epoch(optimisation, len(history) + 1, part)
             history.append(epoch)
             if best is None or epoch.validation_loss is None or epoch.validation_loss < best.loss:
                 weights = copy.deepcopy(optimisation.average.state_dict())
-                best = _Best(number, epoch.validation_loss or 0, weights, logits)
+                best = _Best(epoch.number, epoch.validation_loss or 0, weights, logits)
             if checkpoint:
                 _save(checkpoint, optimisation, history, best)
             progress.listener(epoch)
     except Cancelled:
-        stopped = True
-    if best is None:
-        raise Cancelled
-    lesson.network.load_state_dict(best.weights)
-    lesson.network.eval()
-    if (kept := best.logits) is None:
-        return Fit(history, best.epoch, None, 1.0, stopped)
-    temperature = calibrate(
-        lambda t: lesson.conclude(kept / t).log_probabilities, split, len(validation_labels)
-    ).temperature
-    lesson.temper(temperature)
-    return Fit(history, best.epoch, lesson.conclude(kept / temperature), temperature, stopped)
+        if best is None:
+            raise
+        return history, best, True
+    assert best is not None
+    return history, best, False
+
+
+def _epoch(
+    optimisation: Optimisation, number: int, progress: Progress
+) -> tuple[Epoch, Tensor | None]:
+    module, loss = optimisation.module, optimisation.epoch(number, progress)
+    task, slides = module.task, module.split.validation
+    logits = module.validate(optimisation.average, progress.silent()) if slides else None
+    if not math.isfinite(loss) or (logits is not None and not logits.isfinite().all()):
+        raise ModelError(
+            f"Training diverged in epoch {number}: the loss is no longer a number. "
+            "Lower the learning rate."
+        )
+    if logits is None:
+        return Epoch(number, loss, None, None), None
+    found = module.predictions(logits)
+    held_out = task.loss(found.log_probabilities, task.targets(slides), task.weights(slides))
+    return Epoch(number, loss, held_out.item(), task.scores(found, slides).macro_f1), logits
 
 
 def _stalled(history: Sequence[Epoch], patience: int) -> bool:
     losses = [epoch.validation_loss for epoch in history if epoch.validation_loss is not None]
     return len(losses) > patience and min(losses[:-patience]) - min(losses) < _LEAST_GAIN
-
-
-def _judge(verdicts: Verdicts, labels: Sequence[int]) -> tuple[float, float]:
-    truth, logs = torch.tensor(labels), verdicts.log_probabilities
-    loss = nll_loss(logs, truth, class_weights(truth, logs.shape[1]).to(logs.dtype))
-    return loss.item(), score(Calls.of(labels, logs.exp().numpy(), verdicts.calls.numpy())).macro_f1
 
 
 def _save(path: Path, optimisation: Optimisation, history: list[Epoch], best: _Best) -> None:

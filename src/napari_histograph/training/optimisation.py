@@ -6,20 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from napari_histograph.progress import Progress
 from napari_histograph.settings import TrainingSettings
-from napari_histograph.training.lesson import Lesson
+from napari_histograph.training.module import TrainingModule
 
 _AVERAGED_EPOCHS = 2
 _WARM_UP = 0.03
-
-
-def class_weights(labels: Tensor, classes: int = 0) -> Tensor:
-    """Inverse frequency, scaled so that the mean weight of a label is one."""
-    counts = labels.bincount(minlength=classes)
-    return (counts > 0) * len(labels) / (counts.count_nonzero() * counts.clamp(min=1))
 
 
 def _real_values(network: nn.Module) -> list[Tensor]:
@@ -29,44 +23,42 @@ def _real_values(network: nn.Module) -> list[Tensor]:
 class Optimisation:
     """`average` is a running average of the weights: it is what gets validated and kept."""
 
-    def __init__(self, lesson: Lesson, settings: TrainingSettings) -> None:
-        self.lesson, self.settings = lesson, settings
-        device = next(lesson.network.parameters()).device
-        self.class_weights = class_weights(torch.tensor(lesson.labels)).to(device)
-        self.optimiser = lesson.optimiser()
+    def __init__(self, module: TrainingModule, settings: TrainingSettings) -> None:
+        self.module, self.settings = module, settings
+        device = next(module.network.parameters()).device
+        self.optimiser = module.optimiser()
         # Halve the rate after two epochs without a lower training loss.
         self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
             self.optimiser, factor=0.5, patience=1
         )
-        self.scaler = torch.GradScaler(device.type, enabled=lesson.dtype == torch.float16)
-        self.average = copy.deepcopy(lesson.network).eval().requires_grad_(False)
+        self.scaler = torch.GradScaler(device.type, enabled=module.dtype == torch.float16)
+        self.average = copy.deepcopy(module.network).eval().requires_grad_(False)
 
     @torch.backends.cudnn.flags(enabled=True, deterministic=True)  # Or a seed would not repeat.
     def epoch(self, number: int, progress: Progress) -> float:
         """Train for one epoch, counted from 1, and return its mean loss."""
-        lesson, settings = self.lesson, self.settings
-        lesson.network.train()
-        averages, currents = _real_values(self.average), _real_values(lesson.network)
+        module, settings = self.module, self.settings
+        module.network.train()
+        averages, currents = _real_values(self.average), _real_values(module.network)
         total: Tensor | float = 0.0
-        for step, batch in enumerate(lesson.batches(number, self.average, progress.silent())):
-            progress.report("Training", step / lesson.steps)
-            taken = (number - 1) * lesson.steps + step + 1
-            if lesson.anneals:
-                self._anneal((taken - 0.5) / (settings.epochs * lesson.steps))
-            losses = cross_entropy(batch.logits.float(), batch.labels, reduction="none")
-            # torch's weighted mean divides by the weights, which undoes them in a batch of one.
+        for step, batch in enumerate(module.batches(number, self.average, progress.silent())):
+            progress.report("Training", step / module.steps)
+            taken = (number - 1) * module.steps + step + 1
+            if module.anneals:
+                self._anneal((taken - 0.5) / (settings.epochs * module.steps))
             loss = (
-                losses * self.class_weights[batch.labels] * batch.weights
-            ).mean() + batch.penalty
+                module.task.loss(batch.logits.float(), batch.targets, batch.weights) + batch.penalty
+            )
             self.optimiser.zero_grad()  # Networks of an ensemble that sit a step out stay still.
             self.scaler.scale(loss).backward()
             self.scaler.step(self.optimiser)
             self.scaler.update()
             total = total + loss.detach()
-            horizon = min(_AVERAGED_EPOCHS * lesson.steps, 1 + taken / 4)
-            torch._foreach_lerp_(averages, currents, 1 / horizon if settings.averaging else 1.0)
-        mean = float(total) / lesson.steps
-        if not lesson.anneals:
+            horizon = min(_AVERAGED_EPOCHS * module.steps, 1 + taken / 4)
+            decay = 1 - 1 / horizon if settings.averaging else 0.0
+            get_ema_multi_avg_fn(decay)(averages, currents, None)
+        mean = float(total) / module.steps
+        if not module.anneals:
             self.plateau.step(mean)
         return mean
 
@@ -76,12 +68,12 @@ class Optimisation:
             group["lr"] = self.settings.learning_rate * share
 
     def _parts(self) -> tuple[Any, ...]:
-        return self.lesson.network, self.average, self.optimiser, self.plateau, self.scaler
+        return self.module.network, self.average, self.optimiser, self.plateau, self.scaler
 
     def state(self) -> list[Any]:
-        return [self.lesson.random.get_state(), *(part.state_dict() for part in self._parts())]
+        return [self.module.random.get_state(), *(part.state_dict() for part in self._parts())]
 
     def restore(self, state: list[Any]) -> None:
-        self.lesson.random.set_state(state[0])
+        self.module.random.set_state(state[0])
         for part, saved in zip(self._parts(), state[1:], strict=True):
             part.load_state_dict(saved)

@@ -1,11 +1,8 @@
 """Train and test each method on the same divisions of a cohort. Finished folds are kept."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass
-from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
@@ -15,17 +12,17 @@ from safetensors.numpy import load, save
 
 from napari_histograph.cohort.split import deal_folds, hold_out
 from napari_histograph.errors import Cancelled, CohortError
-from napari_histograph.files.atomic import scratch, whole_file
+from napari_histograph.files.atomic import whole_file
 from napari_histograph.files.discovery import unique_names
 from napari_histograph.files.identity import digest
 from napari_histograph.methods.familiarity import familiar_with, is_strange
 from napari_histograph.metrics.evaluation import Cost, Run, Trial
-from napari_histograph.metrics.scores import Indices
+from napari_histograph.metrics.scores import Indices, at_prevalence
 from napari_histograph.progress import Progress
 from napari_histograph.settings import EvaluateSettings, Settings
-from napari_histograph.storage.cache import CHECKPOINTS, cache_folder
-from napari_histograph.training.lesson import Split
-from napari_histograph.workflows.course import EARLIER_MODEL, Course
+from napari_histograph.storage.cache import CHECKPOINTS, cache_folder, spill
+from napari_histograph.training.split import Split
+from napari_histograph.workflows.experiment import EARLIER_MODEL, Experiment
 from napari_histograph.workflows.inspection import Inspection
 
 Outcome = dict[str, NDArray[Any]]
@@ -40,6 +37,7 @@ class Tested:
         names: of those slides.
         parts: for each repeat, the part that each slide was in.
         notes: caveats that come of the way of testing.
+        normal: the class that means nothing was found.
     """
 
     found: Inspection
@@ -48,70 +46,75 @@ class Tested:
     parts: list[list[str]]
     trials: dict[str, Trial]
     notes: list[str]
+    normal: str | None = None
 
 
-def held_out_sets(found: Inspection, design: EvaluateSettings, repeat: int) -> list[Indices]:
-    labels, groups, seed = found.labels, found.groups, design.seed + repeat
+def held_out_sets(experiment: Experiment, design: EvaluateSettings, repeat: int) -> list[Indices]:
+    order, task, seed = experiment.order, experiment.task, design.seed + repeat
+    labels, groups = ([each[index] for index in order] for each in (task.strata, task.groups))
     if design.shares:
         held = [hold_out(labels, groups, design.shares[2] / sum(design.shares), seed)]
     else:
         held = deal_folds(labels, groups, design.folds, seed)
     if not (held and held[0].any()):
         raise CohortError(
-            f"{found.cohort.source}: has too few patients to test on. Two classes must each have "
-            "one to train on and another to hold out."
+            f"{experiment.found.cohort.source}: has too few patients to test on. Two classes must "
+            "each have one to train on and another to hold out."
         )
-    return [np.flatnonzero(fold) for fold in held]
+    return [np.array(order)[fold] for fold in held]
 
 
 def cross_validate(
     found: Inspection, methods: dict[str, Settings], design: EvaluateSettings, progress: Progress
 ) -> Tested:
     trials: dict[str, Trial] = {}
-    course: Course | None = None
-    with scratch(cache_folder()) as spill:
+    experiment: Experiment | None = None
+    with spill() as room:
         for settings in methods.values():  # Refuse what cannot be done before the long work.
-            if Course(found.under(settings), spill).seen.intersection(found.marks):
+            planned = Experiment(found.under(settings), room)
+            if planned.seen.intersection(found.marks):
                 raise CohortError(
                     f"{settings.start_from}: learnt from slides of this cohort, so they cannot "
                     "test what starts from it. Start from another model, or from none."
                 )
-        held_out_sets(found, design, 0)
+            held_out_sets(planned, design, 0)
         while waiting := [name for name in methods if name not in trials]:
-            earlier = course
-            course = Course(found.under(methods[waiting[0]]), Path(mkdtemp(dir=spill)))
-            course.gather(progress, earlier)
-            if earlier and earlier.scratch != course.scratch:
-                shutil.rmtree(earlier.scratch, ignore_errors=True)
-            if len(course.found.labels) < len(found.labels) and trials:
+            earlier, experiment = experiment, Experiment(found.under(methods[waiting[0]]), room)
+            experiment.gather(progress, earlier)
+            if len(experiment.found.labels) < len(found.labels) and trials:
                 trials = {}  # This method lost a slide, so the others must do without it too.
-            found = course.found
+            found = experiment.found
             stage = f"Evaluating {waiting[0]}"
             if len(methods) > 1:
                 stage += f" ({len(trials) + 1} of {len(methods)})"
-            folds = [list(_folds(course, design, repeat)) for repeat in range(design.repeats)]
+            folds = [list(_folds(experiment, design, repeat)) for repeat in range(design.repeats)]
             if not trials:
-                parts = [_parts(repeat, design) for repeat in folds]
-            trials[waiting[0]] = _trial(course, folds, stage, progress)
+                parts = [_parts(repeat, len(found.labels), design) for repeat in folds]
+                # It only says which class is positive, so it may rest on all the slides.
+                whole = experiment.start(Split(experiment.order), progress.silent())
+                normal = experiment.method.normal_class(whole).label
+            trials[waiting[0]] = _trial(experiment, folds, stage, progress)
     names = unique_names([case.slide for case in found.cohort.cases])
     protocol = (
         f"A {design.split} split" if design.split else f"{len(folds[0])}-fold cross-validation"
     )
     protocol += f", run {design.repeats} times" * (design.repeats > 1)
     notes = [EARLIER_MODEL] * bool(design.start_from)
-    return Tested(found, names, protocol, parts, {name: trials[name] for name in methods}, notes)
+    trials = {name: trials[name] for name in methods}
+    return Tested(found, names, protocol, parts, trials, notes, normal)
 
 
 def _folds(
-    course: Course, design: EvaluateSettings, repeat: int
+    experiment: Experiment, design: EvaluateSettings, repeat: int
 ) -> Iterator[tuple[Split, Indices]]:
-    everything, seed = np.arange(len(course.found.labels)), course.trainer.recipe.seed + repeat
-    for test in held_out_sets(course.found, design, repeat):
-        yield course.split(np.setdiff1d(everything, test).tolist(), seed), test
+    for test in held_out_sets(experiment, design, repeat):
+        yield experiment.split(experiment.method.recipe.seed + repeat, set(test.tolist())), test
 
 
-def _parts(folds: Sequence[tuple[Split, Indices]], design: EvaluateSettings) -> list[str]:
-    parts = np.full(len(folds[0][0].labels), TRAINING, object)
+def _parts(
+    folds: Sequence[tuple[Split, Indices]], count: int, design: EvaluateSettings
+) -> list[str]:
+    parts = np.full(count, TRAINING, object)
     for number, (split, test) in enumerate(folds, 1):
         parts[test] = TEST if design.shares else f"fold {number}"
         parts[split.validation if design.shares else []] = VALIDATION
@@ -119,13 +122,16 @@ def _parts(folds: Sequence[tuple[Split, Indices]], design: EvaluateSettings) -> 
 
 
 def _trial(
-    course: Course, repeats: list[list[tuple[Split, Indices]]], stage: str, progress: Progress
+    experiment: Experiment,
+    repeats: list[list[tuple[Split, Indices]]],
+    stage: str,
+    progress: Progress,
 ) -> Trial:
-    found, runs = course.found, []
+    found, runs = experiment.found, []
     for number, folds in enumerate(repeats):
         part = progress.without_epochs().part(stage, number, len(repeats))
         outcomes = [
-            _outcome(course, *fold, part.part(stage, index, len(folds)))
+            _outcome(experiment, *fold, part.part(stage, index, len(folds)))
             for index, fold in enumerate(folds)
         ]
         tested = np.concatenate([test for _, test in folds])
@@ -134,27 +140,28 @@ def _trial(
             for name in ("probabilities", "calls", "unfamiliar")
         )
         runs.append(Run(tested, found.calls(tested.tolist(), chances, calls), unfamiliar))
-    return Trial(course.trainer.recipe, runs, Cost(*outcomes[0]["cost"].tolist()))
+    return Trial(experiment.method.recipe, runs, Cost(*outcomes[0]["cost"].tolist()))
 
 
-def _outcome(course: Course, split: Split, test: Indices, progress: Progress) -> Outcome:
+def _outcome(experiment: Experiment, split: Split, test: Indices, progress: Progress) -> Outcome:
     progress.report("Evaluating", 0)
-    key = digest(course.key(split), test.tolist())
+    key = digest(experiment.key(split), test.tolist())
     path = cache_folder() / CHECKPOINTS / f"{key}.safetensors"
     with suppress(OSError, SafetensorError):  # Absent or damaged.
         return load(path.read_bytes())
-    learnt = course.learn(split, progress)
-    if learnt.fit.stopped:
+    model, fit = experiment.fit(experiment.start(split, progress.preliminary()), progress)
+    if fit.stopped:
         raise Cancelled
-    verdicts = course.trainer.test(test.tolist(), progress.silent())
-    known = familiar_with(course.looks, split)
+    task, predictions = experiment.task, model.predict(test.tolist(), progress.silent())
+    known = familiar_with(experiment.looks, task, split.slides)
+    balanced = predictions.log_probabilities.exp().numpy()
     outcome: Outcome = {
-        "probabilities": verdicts.log_probabilities.exp().numpy(),
-        "calls": verdicts.calls.numpy(),
-        "unfamiliar": np.array([is_strange(known, course.looks[n]) for n in test]),
-        "cost": np.array(astuple(course.trainer.cost())),
+        "probabilities": at_prevalence(balanced, task.prevalence(split.slides)),
+        "calls": predictions.calls.numpy(),
+        "unfamiliar": np.array([is_strange(known, experiment.looks[n]) for n in test]),
+        "cost": np.array(astuple(model.cost())),
     }
     with whole_file(path) as temporary:
         temporary.write_bytes(save(outcome))
-    learnt.checkpoint.unlink(missing_ok=True)
+    experiment.checkpoint(split).unlink(missing_ok=True)
     return outcome

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from napari_histograph.errors import SettingsError
-from napari_histograph.files.atomic import scratch
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
-from napari_histograph.storage.cache import cache_folder
-from napari_histograph.training.lesson import Split
+from napari_histograph.storage.cache import spill
+from napari_histograph.training.split import Split
+from napari_histograph.training.task import Classification
 from napari_histograph.workflows.inspection import inspect, require_trainable
-from napari_histograph.workflows.tile_family import TileTrainer
+from napari_histograph.workflows.tile_family import TileMethod
 
 _SLIDES_TRIED = 6
 
@@ -33,16 +33,16 @@ def estimate(
     sample = replace(
         found, cohort=replace(found.cohort, cases=cases[:: len(cases) // _SLIDES_TRIED + 1])
     )
-    with scratch(cache_folder()) as spill:
-        trainer = TileTrainer(found, spill)
+    with spill() as room:
+        method = TileMethod(found, room)
         start = time.perf_counter()
-        tried = len(sample.visit(trainer.add, trainer.stage, progress).cohort.cases)
+        tried = len(sample.visit(method.add, method.stage, progress).cohort.cases)
         reading = time.perf_counter() - start
         if not tried:
             raise SettingsError("None of the slides that were tried for an estimate has tissue.")
         classes = list(found.cohort.classes)
-        everything = Split(
-            classes, [n % len(classes) for n in range(tried)], range(tried), range(tried)
-        )
-        training = trainer.lesson(everything, progress).rehearse(progress)
+        task = Classification(classes, [n % len(classes) for n in range(tried)], range(tried))
+        # With no guesses to compare, names alone say whether tiles will have to be ranked.
+        guess = replace(method.start(task, Split(range(tried)), progress), normals=())
+        training = method.module(guess, progress).rehearse(progress)
     return len(cases) / tried * (reading + training)

@@ -8,19 +8,14 @@ from napari_histograph import __version__
 from napari_histograph.errors import Cancelled, CohortError, SettingsError
 from napari_histograph.exports.evaluation import require_room, write_evaluation
 from napari_histograph.files.identity import digest
-from napari_histograph.metrics.evaluation import Evaluation, Subject, Trial, scored
+from napari_histograph.metrics.evaluation import Evaluation, Scored, Subject, Trial, scored
 from napari_histograph.progress import Progress
 from napari_histograph.result import UNFAMILIAR
 from napari_histograph.settings import CohortSettings, EvaluateSettings, Runtime, resolve
 from napari_histograph.storage.cache import sweep_cache
 from napari_histograph.storage.card import read_card
 from napari_histograph.workflows.cross_validation import Tested, cross_validate
-from napari_histograph.workflows.family import normal_index
-from napari_histograph.workflows.inspection import (
-    PATIENTS_UNKNOWN,
-    Inspection,
-    inspect,
-)
+from napari_histograph.workflows.inspection import Inspection, inspect
 from napari_histograph.workflows.outside import try_models
 from napari_histograph.workflows.variants import variants
 
@@ -72,22 +67,25 @@ def evaluate(
             if cards
             else cross_validate(found, methods, design, progress)
         )
-        evaluation = _evaluation(tested, folder, progress)
+        normal = next(iter(cards.values())).normal if cards else tested.normal
+        evaluation = _evaluation(tested, normal, folder, progress)
     except Cancelled:
         raise Cancelled("Stopped. What was finished is kept: start again to go on.") from None
     write_evaluation(evaluation, key, overwrite)
     return evaluation
 
 
-def _evaluation(tested: Tested, folder: Path, progress: Progress) -> Evaluation:
-    found, first = tested.found, next(iter(tested.trials.values()))
+def _evaluation(tested: Tested, named: str | None, folder: Path, progress: Progress) -> Evaluation:
+    found = tested.found
     subjects = [
         Subject(case.slide, name, label, case.patient, group)
         for case, name, label, group in zip(
             found.cohort.cases, tested.names, found.labels, found.groups, strict=True
         )
     ]
-    normal = normal_index(found.classes, first.settings.normal_class)
+    # Of two subtypes the second is the positive one: means over both would only repeat accuracy.
+    normal = found.classes.index(named) if named else 0 if len(found.classes) == 2 else None
+    methods = scored(tested.trials, subjects, normal, progress)
     return Evaluation(
         folder=folder,
         version=__version__,
@@ -96,8 +94,8 @@ def _evaluation(tested: Tested, folder: Path, progress: Progress) -> Evaluation:
         subjects=subjects,
         protocol=f"{tested.protocol}, on {_counted(found)}. Brackets hold 95% intervals.",
         parts=tested.parts,
-        methods=scored(tested.trials, subjects, normal, progress),
-        caveats=[*_caveats(found, tested.trials), *tested.notes],
+        methods=methods,
+        caveats=[*_at_chance(methods), *_caveats(found, tested.trials), *tested.notes],
         failures=found.cohort.left_out,
     )
 
@@ -107,9 +105,16 @@ def _counted(found: Inspection) -> str:
     return f"{len(found.labels)} slides" + (f" grouped by patient ({patients})" if patients else "")
 
 
+def _at_chance(methods: dict[str, Scored]) -> Iterator[str]:
+    for name, method in methods.items():
+        accuracy, labels = method.scores["class_accuracy"], method.trial.pooled.calls.labels
+        if (classes := len(set(labels.tolist()))) > 1 and (accuracy.low or 0) <= 1 / classes:
+            yield f"As far as these patients show, {name} is no better than chance."
+
+
 def _caveats(found: Inspection, trials: dict[str, Trial]) -> Iterator[str]:
     if not found.cohort.patients_known:
-        yield PATIENTS_UNKNOWN
+        yield found.cohort.patient_caveat
     tested = next(iter(trials.values())).pooled
     groups = {(found.labels[index], found.groups[index]) for index in tested.subjects.tolist()}
     counts = {name: sum(n == own for own, _ in groups) for n, name in enumerate(found.classes)}

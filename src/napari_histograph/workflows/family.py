@@ -1,40 +1,48 @@
-"""The small protocol behind which each family of classifiers trains and calls."""
+"""What each family of classifiers implements, to be trained and to call slides."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from napari_histograph.errors import SettingsError
-from napari_histograph.files.discovery import fold
+from torch import nn
+
 from napari_histograph.imaging.slide import Slide
 from napari_histograph.methods.familiarity import Familiarity
+from napari_histograph.methods.linear_start import LinearStart
+from napari_histograph.methods.normal_class import NormalClass
 from napari_histograph.metrics.evaluation import Cost
 from napari_histograph.progress import Progress
-from napari_histograph.result import NOTHING_FOUND, Result
+from napari_histograph.result import Result
 from napari_histograph.settings import Recipe
 from napari_histograph.storage.card import GraphFacts, TileFacts
 from napari_histograph.storage.examples import Examples
-from napari_histograph.training.lesson import Lesson, Split, Verdicts
+from napari_histograph.training.module import TrainingModule
+from napari_histograph.training.split import Split
+from napari_histograph.training.task import Classification, Predictions
 from napari_histograph.workflows.preview import Preview
 
 
-def normal_classes(classes: Sequence[str], named: str | None) -> list[str]:
-    """Those that could mean "nothing found": the one named, or else the likeliest first."""
-    sought = [fold(named)] if named else NOTHING_FOUND
-    matches = [label for name in sought for label in classes if fold(label) == name]
-    if named and not matches and fold(named) != "none":
-        raise SettingsError(
-            f"normal_class = {named!r} is not one of {', '.join(classes)}, or none."
-        )
-    return matches
+class FittedModel(Protocol):
+    """A trained network, with the cohort that it came from."""
+
+    @property
+    def network(self) -> nn.Module: ...
+
+    def predict(self, slides: Sequence[int], progress: Progress) -> Predictions:
+        """What it would say of these slides once saved."""
+
+    def cost(self) -> Cost: ...
+
+    def examples(self) -> Examples | None:
+        """A sample of the training patches, if it has features to compare them by."""
+
+    def facts(self) -> GraphFacts | TileFacts:
+        """What calling a slide needs, besides the weights and the recipe."""
 
 
-def normal_index(classes: Sequence[str], named: str | None) -> int | None:
-    return next(map(classes.index, normal_classes(classes, named)), None)
+class Method(Protocol):
+    """Takes in a cohort's slides, and then sets up training on any split of them.
 
-
-class Trainer(Protocol):
-    """
     Attributes:
         recipe: the settings as they turned out, for the model to record.
         stage: what `add` is doing, for the progress bar.
@@ -48,22 +56,18 @@ class Trainer(Protocol):
     def add(self, slide: Slide, result: Result, progress: Progress) -> Result:
         """Keep what is needed of one slide, and return it with any features."""
 
-    def share(self, other: "Trainer") -> bool:
+    def share(self, other: "Method") -> bool:
         """Take over what another has kept of the same slides, if this would keep the same."""
 
-    def lesson(self, split: Split, progress: Progress) -> Lesson:
-        """The methods below are about the last lesson, once it has been learnt."""
+    def start(self, task: Classification, split: Split, progress: Progress) -> LinearStart:
+        """The linear models that training starts from."""
 
-    def test(self, slides: Sequence[int], progress: Progress) -> Verdicts:
-        """What a saved model would say of these slides."""
+    def normal_class(self, start: LinearStart) -> NormalClass: ...
 
-    def cost(self) -> Cost: ...
+    def module(self, start: LinearStart, progress: Progress) -> TrainingModule: ...
 
-    def examples(self, split: Split) -> Examples | None:
-        """A sample of the training patches, if the family has features to compare them by."""
-
-    def facts(self) -> GraphFacts | TileFacts:
-        """What calling a slide needs, besides the weights and the recipe."""
+    def fitted(self, network: nn.Module, task: Classification, start: LinearStart) -> FittedModel:
+        """Once the module's network has been fitted to `task`."""
 
 
 @dataclass(frozen=True)

@@ -5,30 +5,37 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import nn
 
 from napari_histograph.errors import SettingsError
+from napari_histograph.files.spill import Spill
 from napari_histograph.imaging.grid import Integers
 from napari_histograph.imaging.slide import Slide, SlideInfo
 from napari_histograph.methods.bags import Bag, BagStore
+from napari_histograph.methods.linear_start import LinearStart
+from napari_histograph.methods.normal_class import NormalClass, candidates, find_normal_class
 from napari_histograph.methods.pooling import Ensemble, explain, network_device
-from napari_histograph.methods.pooling_lesson import PoolingLesson
+from napari_histograph.methods.pooling_training import MOST_SEEN_WHOLE, PoolingModule
 from napari_histograph.metrics.evaluation import Cost
 from napari_histograph.nn.cost import cost_of
+from napari_histograph.nn.exemplars import SHORTLIST
 from napari_histograph.progress import Progress
-from napari_histograph.result import FeatureSet, PartialFeatures, Result
+from napari_histograph.result import FeatureSet, PartialFeatures, Provenance, Result
 from napari_histograph.settings import Extraction, GraphSettings, Runtime
 from napari_histograph.storage.card import GraphFacts, ModelCard
 from napari_histograph.storage.examples import Examples
 from napari_histograph.storage.model import load_weights
-from napari_histograph.training.lesson import Split, Verdicts
+from napari_histograph.training.split import Split
+from napari_histograph.training.task import Classification, Predictions
 from napari_histograph.workflows.describer import Describer
 from napari_histograph.workflows.extract import with_graph
-from napari_histograph.workflows.family import Called, Trainer, Verdict, normal_index
+from napari_histograph.workflows.family import Called, Method, Verdict
 from napari_histograph.workflows.inspection import Inspection
 from napari_histograph.workflows.preview import Preview
 
-_EXAMPLES = 20_000
+_EXAMPLES, _SLIDES_FOR_SCALE = 20_000, 16
 _SLOW_GRAPH = 4000  # Patches.
 
 
@@ -48,16 +55,15 @@ class _Shown:
         return cls(result.slide, grid.coords[chosen], grid.size, result.features.values[chosen])
 
 
-class GraphTrainer:
+class GraphMethod:
     stage = "Extracting features"
 
-    def __init__(self, found: Inspection, scratch: Path) -> None:
+    def __init__(self, found: Inspection, spill: Spill) -> None:
         settings = found.settings
         if settings.start_from:
             raise SettingsError(f"{settings.method} cannot start from an earlier model.")
-        normal_index(list(found.cohort.classes), settings.normal_class)  # A wrong name fails now.
         self._encoder = Describer.for_cohort(found)
-        self._bags = BagStore(scratch, network_device(self._encoder.device))
+        self._bags = BagStore(spill, network_device(self._encoder.device))
         self._shown: list[_Shown] = []
         self._shown_of_each = _EXAMPLES // len(found.cohort.cases) + 1
         self.recipe = self._encoder.recipe
@@ -70,9 +76,9 @@ class GraphTrainer:
         self._shown.append(_Shown.of(result, self._shown_of_each))
         return result
 
-    def share(self, other: Trainer) -> bool:
+    def share(self, other: Method) -> bool:
         decisive = {*Extraction.model_fields, *GraphSettings.model_fields, "root_features"}
-        if not isinstance(other, GraphTrainer) or (
+        if not isinstance(other, GraphMethod) or (
             (self.recipe.model_dump(include=decisive), self.inputs, self._bags.device)
             != (other.recipe.model_dump(include=decisive), other.inputs, other._bags.device)
         ):
@@ -80,37 +86,69 @@ class GraphTrainer:
         self._bags, self._shown = other._bags, other._shown
         return True
 
-    def examples(self, split: Split) -> Examples:
+    def start(self, task: Classification, split: Split, progress: Progress) -> LinearStart:
+        normals = candidates(task.classes, self.recipe.normal_class)
+        exemplars = max(self._bags.sizes) > SHORTLIST
+        return LinearStart(self._bags.features, task, split, normals, progress, exemplars)
+
+    def normal_class(self, start: LinearStart) -> NormalClass:
+        return find_normal_class(start.task.classes, self.recipe.normal_class, lambda: start.normal)
+
+    def module(self, start: LinearStart, progress: Progress) -> PoolingModule:
+        return PoolingModule(self._bags, start, self.recipe, progress)
+
+    def fitted(self, network: nn.Module, task: Classification, start: LinearStart) -> "_Fitted":
+        assert isinstance(network, Ensemble)
+        provenance = self._encoder.provenance
+        return _Fitted(network, task, start.split.training, self._bags, self._shown, provenance)
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    network: Ensemble
+    task: Classification
+    training: list[int]
+    bags: BagStore
+    shown: list[_Shown]
+    provenance: Provenance
+
+    @torch.no_grad()
+    def predict(self, slides: Sequence[int], progress: Progress) -> Predictions:
+        logits = torch.cat([self.network(bag) for bag in self.bags.batches(slides, progress)])
+        return Predictions.of(logits.cpu().double())
+
+    def cost(self) -> Cost:
+        middling = int(np.argsort(self.bags.sizes)[len(self.bags.sizes) // 2])
+        return Cost(*cost_of(self.network, self.bags[middling]))
+
+    def examples(self) -> Examples:
         slides, places, features = [], [], []
-        for number, index in enumerate(split.training):
-            shown, label = self._shown[index], split.classes[split.labels[index]]
+        for number, index in enumerate(sorted(self.training)):
+            shown, label = self.shown[index], self.task.classes[self.task.labels[index]]
             slides.append((str(shown.slide.path), shown.slide.fingerprint, label))
             places += [(number, x, y, shown.size) for x, y in shown.coords.tolist()]
             features.append(shown.features)
         return Examples(slides, np.array(places), np.concatenate(features))
 
-    def lesson(self, split: Split, progress: Progress) -> PoolingLesson:
-        normal = normal_index(split.classes, self.recipe.normal_class)
-        normals = [] if normal is None else [normal]
-        if not (normals or self.recipe.normal_class) and len(split.classes) == 2:
-            normals = [0, 1]  # Names such as "N0" and "N1" do not say which is which.
-        self._lesson = PoolingLesson(self._bags, split, self.recipe, normals, progress)
-        return self._lesson
-
-    def test(self, slides: Sequence[int], progress: Progress) -> Verdicts:
-        return self._lesson.test(slides, progress)
-
-    def cost(self) -> Cost:
-        middling = int(np.argsort(self._bags.sizes)[len(self._shown) // 2])
-        return Cost(*cost_of(self._lesson.network, self._bags[middling]))
-
     def facts(self) -> GraphFacts:
         return GraphFacts(
-            features=self._encoder.provenance,
-            feature_count=self._bags[0].features.shape[1],
-            networks=len(self._lesson.network),
-            evidence_scale=tuple(self._lesson.evidence_scale()),
+            features=self.provenance,
+            feature_count=self.bags.width,
+            networks=len(self.network),
+            evidence_scale=tuple(map(self._evidence_scale, range(self.task.outputs))),
         )
+
+    def _evidence_scale(self, label: int) -> float:
+        """The usual strength of a class's evidence on its own training slides."""
+        own, strengths = [n for n in self.training if self.task.labels[n] == label], []
+        for index in own[:: len(own) // _SLIDES_FOR_SCALE + 1]:
+            # A stop waits for this, and on large slides all the networks would take minutes.
+            count = 1 if self.bags.sizes[index] > MOST_SEEN_WHOLE else None
+            evidence = self.network.reasons(self.bags[index], Progress(), count)[1]
+            support = evidence[:, label].clamp(min=0)
+            strengths.append(float(support.square().sum() / support.sum().clamp(min=1e-9)))
+        # A model that has learnt little must not have its faint evidence drawn as strong.
+        return max(float(np.median(strengths)), 1.0)
 
 
 class GraphCaller:

@@ -26,11 +26,6 @@ from napari_histograph.result import Result
 from napari_histograph.settings import Settings
 from napari_histograph.workflows.survey import Surveyor, needs_pixels
 
-PATIENTS_UNKNOWN = (
-    "Patients are not known, so slides are split one by one. If a patient has several, "
-    "scores will be too high."
-)
-
 
 @dataclass(frozen=True)
 class Inspection:

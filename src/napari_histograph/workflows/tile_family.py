@@ -1,25 +1,30 @@
 """Training and calling with the methods whose tiles vote."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import nn
 
-from napari_histograph.errors import ModelError, SettingsError, SlideError
+from napari_histograph.errors import ModelError, SlideError
 from napari_histograph.features.device import pick_device, pick_precision
 from napari_histograph.files.identity import checksum, digest
+from napari_histograph.files.spill import Spill
 from napari_histograph.fusion import Chances, fuse_slide
 from napari_histograph.imaging.grid import Integers, position_keys
 from napari_histograph.imaging.quadtree import Tiling, lay_tiles, photograph_field, read_tiles
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Pixels, Slide, SlideInfo
 from napari_histograph.imaging.stain import normalised
+from napari_histograph.methods.first_guess import first_guess
+from napari_histograph.methods.linear_start import LinearStart
+from napari_histograph.methods.normal_class import NormalClass, candidates, find_normal_class
 from napari_histograph.methods.tile_networks import TileNetwork, imagenet_weights
 from napari_histograph.methods.tile_store import TileStore
 from napari_histograph.methods.voter import Voter, batch_length
-from napari_histograph.methods.voting import VotingLesson
+from napari_histograph.methods.voting import VotingModule, fused
 from napari_histograph.metrics.evaluation import Cost
 from napari_histograph.nn.cost import cost_of
 from napari_histograph.progress import Progress
@@ -27,8 +32,9 @@ from napari_histograph.result import Result, Votes
 from napari_histograph.settings import Recipe, Runtime
 from napari_histograph.storage.card import ModelCard, TileFacts, read_card
 from napari_histograph.storage.model import load_weights
-from napari_histograph.training.lesson import Split, Verdicts
-from napari_histograph.workflows.family import Called, Trainer, Verdict, normal_classes
+from napari_histograph.training.split import Split
+from napari_histograph.training.task import Classification, Predictions
+from napari_histograph.workflows.family import Called, Method, Verdict
 from napari_histograph.workflows.inspection import Inspection
 from napari_histograph.workflows.preview import Preview
 
@@ -54,31 +60,19 @@ def _read(
         yield batch
 
 
-def _normal_class(classes: Sequence[str], named: str | None) -> str | None:
-    """It decides how tiles are fused, so a guess between two will not do."""
-    matches = normal_classes(classes, named)
-    if len(matches) > 1:
-        raise SettingsError(
-            f'{" and ".join(matches)} could each mean "nothing found". '
-            'Name the one that does, or none ("Normal class", or --normal-class).'
-        )
-    return matches[0] if matches else None
-
-
-class TileTrainer:
+class TileMethod:
     stage = "Reading tiles"
 
-    def __init__(self, found: Inspection, scratch: Path) -> None:
+    def __init__(self, found: Inspection, spill: Spill) -> None:
         self._settings = settings = found.settings
         self.device = pick_device(settings.device)
         self._dtype = pick_precision(settings.precision, self.device)
         self._earlier = read_card(settings.start_from) if settings.start_from else None
         self.recipe = settings.recipe(**self._inherited())
-        self._normal = _normal_class(list(found.cohort.classes), settings.normal_class)
         photograph = photograph_field(list(found.headers.values()), settings.mpp)
         chosen = "patch_size" in settings.model_fields_set
         self._field = photograph if photograph and not chosen else (settings.patch_size,) * 2
-        self.store = TileStore(scratch, settings.tile_size)
+        self.store = TileStore(spill, settings.tile_size)
         self._tilings: list[tuple[SlideInfo, Tiling, int]] = []
         self._network(list(found.cohort.classes), 0)  # So that missing weights fail at once.
         local = settings.pretrained and settings.weights and checksum(settings.weights)
@@ -104,16 +98,16 @@ class TileTrainer:
 
     def _network(self, classes: Sequence[str], seed: int) -> TileNetwork:
         settings = self._settings
-        torch.manual_seed(seed)  # torchvision's networks take no generator of their own.
-        network = TileNetwork(self.recipe, len(classes))
+        network = TileNetwork(self.recipe, len(classes), seed)
         if self._earlier and settings.start_from:
             earlier = TileNetwork(self.recipe, len(self._earlier.classes))
             load_weights(earlier, settings.start_from, self._earlier)
-            same = self._earlier.classes == tuple(classes)
-            network.take_weights(earlier.model.state_dict(), settings.start_from, same)
+            known = self._earlier.classes
+            rows = list(map(known.index, classes)) if set(known) == set(classes) else None
+            network.take_weights(earlier.model.state_dict(), settings.start_from, rows)
         elif settings.pretrained:
             weights = imagenet_weights(settings.method, settings.weights)
-            network.take_weights(weights, settings.weights, same_classes=False)
+            network.take_weights(weights, settings.weights, None)
         return network
 
     def add(self, slide: Slide, result: Result, progress: Progress) -> Result:
@@ -126,45 +120,78 @@ class TileTrainer:
         self._tilings.append((result.slide, whole, fill))
         return result
 
-    def share(self, other: Trainer) -> bool:
+    def share(self, other: Method) -> bool:
         return False  # Reading tiles takes no time beside learning from them.
 
-    def lesson(self, split: Split, progress: Progress) -> VotingLesson:
-        network = self._network(split.classes, split.seed)
+    def start(self, task: Classification, split: Split, progress: Progress) -> LinearStart:
+        # In a slide of one field there is no focus to look for.
+        foci = any(self.store.slides[index].fields.any() for index in split.slides)
+        normals = candidates(task.classes, self.recipe.normal_class) if foci else []
+        return first_guess(self.store, task, split, normals, progress)
+
+    def normal_class(self, start: LinearStart) -> NormalClass:
+        return find_normal_class(start.task.classes, self.recipe.normal_class, lambda: start.normal)
+
+    def _background(self, start: LinearStart) -> str | None:
+        """The class that a focus outvotes. Names decide it only where the slides cannot."""
+        if self.recipe.normal_class or start.normal is None:
+            return self.normal_class(start).label
+        return start.task.classes[start.normal]
+
+    def module(self, start: LinearStart, progress: Progress) -> VotingModule:
+        network = self._network(start.task.classes, start.split.seed)
         network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._normal = self._normal if self._normal in split.classes else None
-        normal = split.classes.index(self._normal) if self._normal else None
-        self._lesson = VotingLesson(network, self.store, split, self.recipe, self._dtype, normal)
-        return self._lesson
+        normal = _index(start.task.classes, self._background(start))
+        return VotingModule(network, self.store, start, self.recipe, self._dtype, normal)
 
-    def test(self, slides: Sequence[int], progress: Progress) -> Verdicts:
+    def fitted(self, network: nn.Module, task: Classification, start: LinearStart) -> "_Fitted":
+        facts = TileFacts(field=self._field, normal_class=self._background(start))
+        return _Fitted(network, task, self.recipe, self._dtype, self._tilings, facts)
+
+
+def _index(classes: Sequence[str], label: str | None) -> int | None:
+    return None if label is None else classes.index(label)
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    network: nn.Module
+    task: Classification
+    recipe: Recipe
+    dtype: torch.dtype
+    tilings: list[tuple[SlideInfo, Tiling, int]]
+    known: TileFacts
+
+    def predict(self, slides: Sequence[int], progress: Progress) -> Predictions:
         """From the slides themselves: the store has only a sample of a large one's fields."""
-        length = batch_length(self.device, self.recipe.tile_size)
-
-        def each() -> Iterator[tuple[Integers, Iterator[tuple[Integers, Pixels]]]]:
-            for header, tiling, fill in (self._tilings[index] for index in slides):
-                with open_slide(header.path, header.mpp) as slide:
-                    yield tiling.fields, _read(slide, tiling, fill, self.recipe, length, progress)
-
-        return self._lesson.test(each())
+        voter, found = Voter(self.network, self.dtype, self.recipe.tile_size), []
+        for header, tiling, fill in (self.tilings[index] for index in slides):
+            votes = np.empty((len(tiling), self.task.outputs))
+            with open_slide(header.path, header.mpp) as slide:
+                tiles = _read(slide, tiling, fill, self.recipe, voter.batch_length, progress)
+                for indices, pixels in tiles:
+                    votes[indices] = voter(torch.from_numpy(pixels))
+            found.append((votes, tiling.fields))
+        normal = _index(self.task.classes, self.known.normal_class)
+        return fused(found, normal, self.recipe.top_fields)
 
     def cost(self) -> Cost:
-        tile = torch.zeros(1, 3, self.recipe.tile_size, self.recipe.tile_size, device=self.device)
-        parameters, operations = cost_of(self._lesson.network, tile)
-        return Cost(parameters, operations * int(np.median([len(t) for _, t, _ in self._tilings])))
+        side, device = self.recipe.tile_size, next(self.network.parameters()).device
+        parameters, operations = cost_of(self.network, torch.zeros(1, 3, side, side, device=device))
+        return Cost(parameters, operations * int(np.median([len(t) for _, t, _ in self.tilings])))
 
-    def examples(self, split: Split) -> None:
+    def examples(self) -> None:
         return None
 
     def facts(self) -> TileFacts:
-        return TileFacts(field=self._field, normal_class=self._normal)
+        return self.known
 
 
 class TileCaller:
     def __init__(self, folder: Path, card: ModelCard, facts: TileFacts, runtime: Runtime) -> None:
         self._recipe, self._field = card.settings, facts.field
         self._classes = len(card.classes)
-        self._normal = card.classes.index(facts.normal_class) if facts.normal_class else None
+        self._normal = _index(card.classes, facts.normal_class)
         device = pick_device(runtime.device)
         self._dtype = pick_precision(runtime.precision, device)
         network = TileNetwork(card.settings, len(card.classes))

@@ -8,23 +8,16 @@ from typing import Any
 
 from napari_histograph import __version__
 from napari_histograph.errors import SlideError, StorageError
-from napari_histograph.files.atomic import scratch
 from napari_histograph.methods.familiarity import familiar_with
-from napari_histograph.metrics.scores import Scores, score
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
-from napari_histograph.storage.cache import cache_folder, sweep_cache
+from napari_histograph.storage.cache import spill, sweep_cache
 from napari_histograph.storage.card import ModelCard
 from napari_histograph.storage.examples import save_examples
 from napari_histograph.storage.model import require_room, save_model
-from napari_histograph.training.lesson import Split
 from napari_histograph.training.loop import Fit
-from napari_histograph.workflows.course import EARLIER_MODEL, Course
-from napari_histograph.workflows.inspection import (
-    PATIENTS_UNKNOWN,
-    Inspection,
-    inspect,
-)
+from napari_histograph.workflows.experiment import EARLIER_MODEL, Experiment
+from napari_histograph.workflows.inspection import Inspection, inspect
 
 
 @dataclass(frozen=True)
@@ -56,64 +49,64 @@ def train(
     require_room(folder, overwrite)
     sweep_cache()
     found = inspect(Path(cohort), slides, settings, progress)
-    with scratch(cache_folder()) as spill:
-        course = Course(found, spill)
-        course.gather(progress)
-        found, trainer = course.found, course.trainer
-        split = course.split(list(range(len(found.labels))), settings.seed)
-        learnt = course.learn(split, progress)
-        outcome = learnt.fit
-        scores = _scores(found, split, outcome)
-        familiarity = familiar_with(course.looks, split) | familiar_with(course.spare_looks, split)
+    with spill() as room:
+        experiment = Experiment(found, room)
+        experiment.gather(progress)
+        found, task, split = experiment.found, experiment.task, experiment.split(settings.seed)
+        start = experiment.start(split, progress.preliminary())
+        normal = experiment.method.normal_class(start)
+        model, fit = experiment.fit(start, progress)
+        familiarity = familiar_with(experiment.looks, task, split.slides)
+        familiarity |= familiar_with(experiment.spare_looks, task, split.slides)
         watchful = all(each.limit.isfinite() for each in familiarity.values())
         card = ModelCard(
             histograph_version=__version__,
-            classes=tuple(split.classes),
-            settings=trainer.recipe,
-            facts=trainer.facts(),
+            classes=tuple(task.classes),
+            settings=experiment.method.recipe,
+            facts=model.facts(),
             training_slides=len(split.training),
-            scores=scores,
-            caveats=tuple(_caveats(found, outcome, scores, watchful)),
-            temperature=outcome.temperature,
-            seen=tuple(sorted(course.seen.union(found.marks))),
-            best_epoch=outcome.best_epoch,
-            history=tuple(outcome.history),
+            scores=fit.scores,
+            caveats=tuple(_caveats(found, fit, watchful)),
+            temperature=fit.temperature,
+            normal=normal.label,
+            normal_source=normal.source,
+            prevalence=task.prevalence(split.slides),
+            at_chance=fit.at_chance,
+            seen=tuple(sorted(experiment.seen.union(found.marks))),
+            best_epoch=fit.best_epoch,
+            history=tuple(fit.history),
         )
-        examples = trainer.examples(split)
+        examples = model.examples()
     require_room(folder, overwrite)  # Another run may have saved here in the meantime.
-    card = save_model(card, learnt.lesson.network, familiarity, folder)
+    card = save_model(card, model.network, familiarity, folder)
     if examples:
         with suppress(StorageError):  # The model is saved, and works without them.
             save_examples(examples, card.identity)
-    learnt.checkpoint.unlink(missing_ok=True)
-    validation = [found.cohort.cases[index].slide for index in split.validation]
+    experiment.checkpoint(split).unlink(missing_ok=True)
+    validation = [found.cohort.cases[index].slide for index in sorted(split.validation)]
     return Trained(folder, card, validation, list(found.cohort.left_out), list(found.weaknesses()))
 
 
-def _scores(found: Inspection, split: Split, outcome: Fit) -> Scores | None:
-    if outcome.verdicts is None:
-        return None
-    chances, calls = outcome.verdicts.log_probabilities.exp(), outcome.verdicts.calls
-    return score(found.calls(split.validation, chances.numpy(), calls.numpy()))
-
-
-def _caveats(
-    found: Inspection, outcome: Fit, scores: Scores | None, watchful: bool
-) -> Iterator[str]:
-    if outcome.stopped:
+def _caveats(found: Inspection, fit: Fit, watchful: bool) -> Iterator[str]:
+    if fit.stopped:
         yield "Training was stopped early."
+    if fit.at_chance:
+        yield (
+            "On those slides it is no better than chance, so do not rely on its calls. Check the "
+            "labels, train for longer, or add patients."
+        )
     if not watchful:
         yield "With so few patients, it cannot tell when a slide is unlike its training slides."
     for label, what, _ in found.confounds():
         yield f"The class {label} coincided with a {what}, which the model may have learnt instead."
-    if scores is None:
+    if fit.scores is None:
         yield "No slides were held out, so it has no scores or calibration, and is the last epoch."
         return
     yield "Those slides also chose the epoch, so expect lower scores on new patients."
     if found.settings.start_from:
         yield EARLIER_MODEL
     if not found.cohort.patients_known:
-        yield PATIENTS_UNKNOWN
-    rows = zip(found.cohort.classes, scores.confusion, strict=True)
+        yield found.cohort.patient_caveat
+    rows = zip(found.cohort.classes, fit.scores.confusion, strict=True)
     if unscored := [label for label, row in rows if not sum(row)]:
         yield f"Not scored, for want of a patient to hold out: {', '.join(unscored)}."
