@@ -82,4 +82,5 @@ def _describe(result: Result) -> str:
     )
     parts = f"Tiles: {len(result.tiling):,}" if result.tiling else f"Patches: {len(result.grid):,}"
     call = f" Call: {result.call.summary()}." if result.call else ""
-    return f"Tissue: {area}{share:.0%} of the slide. {parts}.{call}{omitted}"
+    tissue = f"Tissue: {area}{share:.0%} of the slide. " if slide.positioned else ""
+    return f"{tissue}{parts}.{call}{omitted}"

@@ -28,7 +28,7 @@ from napari_histograph.exports.names import (
 from napari_histograph.exports.votes import draw_votes
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.imaging.patch_map import Raster, paint
-from napari_histograph.imaging.slide import Pixels, Slide
+from napari_histograph.imaging.slide import NO_POSITIONS, Pixels, Slide
 from napari_histograph.result import Result
 
 _LONGEST_SIDE, _LEAST_WIDTH = 1600, 640
@@ -88,7 +88,8 @@ def draw_figure(result: Result, picture: Pixels, layer: str) -> Image.Image:
     figure = Image.new("RGB", (width, blended.height + room), "white")
     figure.paste(blended)
     pen, top = ImageDraw.Draw(figure), blended.height + _MARGIN
-    _scale_bar(pen, font, result, blended.width, top)
+    if result.slide.positioned:
+        _scale_bar(pen, font, result, blended.width, top)
     for text, ink in caption:
         pen.text((_MARGIN, top := top + _LINE), text, ink, font)
     left, top = float(_MARGIN), top + _LINE
@@ -110,7 +111,7 @@ def _caption(
     calls = {"Call": result.call}
     if result.second and layer in (SECOND, DISAGREEMENT):
         calls[SECOND] = result.second.call
-    paragraphs = []
+    paragraphs = [] if result.slide.positioned else [(NO_POSITIONS, colours.PROBLEM)]
     for title, call in calls.items():
         if call:
             paragraphs.append((f"{title}: {findings.headline(call)}", _BLACK))

@@ -29,7 +29,7 @@ def find_fill(picture: Pixels) -> Mask:
     outline = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
     fill = (zeros > 0.8 * areas) | (np.bincount(outline, minlength=count) > _BORDER * len(outline))
     fill[0] = False
-    return grown(fill.take(labels), 2)
+    return grown(fill.take(labels), 1)
 
 
 def is_dark_field(picture: Pixels, fill: Mask) -> bool:

@@ -16,13 +16,14 @@ from napari_histograph.imaging.slide import Pixels
 
 CELL_MICRONS = 130
 # Grey levels: by which a membrane stands out where there is no noise, and its colour.
-_MEMBRANE, _TINT, _PINK, _BLUE = 2, 0.25, 5, 14
+_MEMBRANE, _PINK, _BLUE = 2, 5, 25
+_DENSE = 150  # A crumb of tissue is darker than this, and a membrane is not.
 # Shares of a neighbourhood.
-_MESH, _STAINED = 0.03, 0.006
+_MESH, _STAINED = 0.03, 0.008
 
 
 def find_fat(picture: Pixels, stained: Mask, cell: float) -> Mask:
-    """Where faint, tinted lines lie no further apart than a fat cell, which is `cell` pixels wide.
+    """Where faint lines lie no further apart than a fat cell, which is `cell` pixels wide.
 
     Membranes tear and fade, so they need not join up. Dust and smears make faint lines too, but
     have none of the stain that shows where membranes meet. The picture has white glass.
@@ -33,12 +34,12 @@ def find_fat(picture: Pixels, stained: Mask, cell: float) -> Mask:
     ridges = cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, square(2))
     sample = ridges[::3, ::3][~stained[::3, ::3]]
     noise = int(np.percentile(sample, 30)) if sample.size else 0
-    solid = grown(opened(stained, 2), 1)
+    solid = grown(opened(stained, 2) | (green < _DENSE), 1)
     lines = (ridges >= _MEMBRANE + 3 * noise) & ~solid
-    # JPEG keeps a thin line's colour only as a tint around it.
     pink, bluish = (cv2.subtract(channel, green, dtype=cv2.CV_16S) for channel in (red, blue))
-    lines &= cv2.boxFilter(pink + bluish, -1, (7, 7), normalize=False) >= 2 * _TINT * 7**2
-    coloured = (bluish > 0) & ((pink >= _PINK + noise) | (bluish >= _BLUE + noise))
+    eosin = (bluish > 0) & (pink >= _PINK + noise) & (4 * pink >= 3 * bluish)
+    coloured = eosin | (bluish >= _BLUE + noise)
     junctions = lines & coloured & ~grown(solid, 2)
-    near = (density(lines, 0.75 * cell) >= _MESH) & (density(junctions, 1.5 * cell) >= _STAINED)
+    near = closed(density(junctions, cell) >= _STAINED, 2 * cell)
+    near &= density(lines, 0.75 * cell) >= _MESH
     return without_small(opened(closed((lines | stained) & near, cell / 2), cell / 3), cell**2)

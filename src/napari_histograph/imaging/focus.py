@@ -10,7 +10,7 @@ from napari_histograph.settings import DEFAULT_MPP
 
 _SQUARES, _SIDE = 15, 224
 # A lone sharp edge scores 0.5, and most H&E more. Blurred by three pixels, it scores about 0.25.
-_BLURRED = 0.36
+_BLURRED = 0.33
 _NOISE = 1.5  # Grey levels. Where blur has left nothing else, noise must not count as detail.
 
 

@@ -20,6 +20,7 @@ from napari_histograph.imaging.masks import (
     density,
     distance_to,
     extremes,
+    grown,
     joined_to,
     opened,
 )
@@ -29,14 +30,19 @@ from napari_histograph.settings import DEFAULT_MPP
 _MOST_MARKS, _SPECK = 60, 12
 _LOOKS, _LOOK_PIXELS, _LOOK_MPP = 7, 24, 2.0
 # Grey levels: between the neighbouring pixels of a flat mark; and where glass and dense ink end.
-_FLAT, _GLASS, _DENSE = 10, 228, 60
-_SMOOTH = 4
+_FLAT, _GLASS, _DENSE, _DOT = 10, 228, 60, 80
+_SMOOTH, _STREAKED = 4, 12  # The texture of wet ink, and of dry.
 # Shares of a mark's surroundings.
-_ON_GLASS, _ONLY_GLASS, _STRAY = 0.3, 0.85, 0.1
+_ON_GLASS, _MOSTLY_GLASS, _ONLY_GLASS, _STRAY = 0.3, 0.5, 0.85, 0.1
 # A stroke's length in widths. Vessels and folds are long too, so a stain's colour needs more.
 _STROKE, _STROKE_SPAN, _LONG_SPAN = 4, 0.08, 0.35
 _MOST = 0.25  # Of all that has their colour: marks that make up less may be a stain's.
-_NEAT, _EVEN, _ALIKE = 0.7, 0.85, 0.985
+_NEAT, _EVEN, _NIB = 0.7, 0.85, 0.88  # Of an outline.
+_ALIKE = 0.985  # The cosine between two colours of one ink.
+_TILE, _WIDEST = 320, 0.3  # Level-0 pixels, and a share of the picture.
+_ROUND = 1.6  # A dot's area, over that of the largest circle within it.
+_DIMMED = 0.6  # Of the texture beside a mark.
+_RARE = 0.05  # Of all that is not glass.
 _HAIRLINE = 2.5  # Half-width in pixels, of a line with no inside to look at.
 
 Spans = tuple[tuple[int, int, int], ...]
@@ -173,43 +179,56 @@ class _Mark:
             return self.on_glass >= _ONLY_GLASS and self._is_stroke() and not self.pen.like_tissue
         if self.on_glass >= _ON_GLASS and self._is_flat():
             return True
-        if self.stray > _STRAY:
+        dense = float(np.median(self.view.low[self.box][self._inside])) <= _DOT
+        long = self._span >= _LONG_SPAN and self._is_stroke()
+        if dense and long and self.on_glass >= _MOSTLY_GLASS and self.texture <= _STREAKED:
+            return self._close_texture(self._inside) <= _FLAT or self._dims_tissue()
+        tile = max(self.view.slide.width, self.view.slide.height) < _TILE
+        if tile or self.stray > _STRAY or self.area > _WIDEST * self.view.low.size:
+            return False  # Too little else is in view to tell it from a stain.
+        if self.pen.like_tissue and self.evenness < _NIB:
             return False
         if self._is_stroke():
             return (self.evenness >= _NEAT and self._is_flat()) or self._dims_tissue()
-        dense = float(np.median(self.view.low[self.box][self._inside])) <= _DENSE
-        return not self.pen.like_tissue and dense and self._is_flat()
+        return not self.pen.like_tissue and dense and (self._is_flat() or self._is_dot())
 
     def is_trace(self, of: "_Mark") -> bool:
         """Whether the pen that drew one mark drew this too, as a dot or where it ran dry."""
-        if self.stray > 2 * _STRAY:
+        if self.stray > 2 * _STRAY or self.reach > 3 * of.reach:
             return False
         alike = float(self.colour @ of.colour) >= _ALIKE
         if self.pen.like_tissue:
-            return alike and self.on_glass >= _ON_GLASS
+            stroke = self.length >= _STROKE and self.reach >= of.reach / 3
+            return alike and (stroke or self.on_glass >= _ON_GLASS)
         solid = self.reach > _HAIRLINE and self.texture <= self.texture_beside
-        return self.on_glass >= _ONLY_GLASS or (solid and (alike or self._is_flat()))
+        no_section = self.reach <= of.reach / 2 or self.texture <= _SMOOTH
+        return (self.on_glass >= _ONLY_GLASS and no_section) or (
+            solid and (alike or self._is_flat())
+        )
 
     def stands_out(self) -> bool:
-        long = self.area / (2 * self.reach) >= _LONG_SPAN * max(self.view.low.shape)
-        return long or self.on_glass >= _ONLY_GLASS
+        return self._span >= _LONG_SPAN or self.on_glass >= _ONLY_GLASS
 
     def _is_stroke(self) -> bool:
         demand = 2 if self.pen.like_tissue else 1
-        width = 2 * self.reach
-        least = max(_STROKE * width, _STROKE_SPAN * max(self.view.low.shape))
-        return self.area / width >= demand * least
+        return self.length >= demand * _STROKE and self._span >= demand * _STROKE_SPAN
+
+    def _is_dot(self) -> bool:
+        filled = self.area / (np.pi * self._depths.max() ** 2)
+        return bool(filled < _ROUND and self.reach > 1.5 * _HAIRLINE and self._dims(_DIMMED))
 
     def _is_flat(self) -> bool:
         return self.texture <= _SMOOTH and self._close_texture(self._inside) <= _FLAT
 
     def _dims_tissue(self) -> bool:
+        return self.evenness >= _EVEN and self._dims(_DIMMED if self.pen.like_tissue else 1)
+
+    def _dims(self, share: float) -> bool:
         beside = self._around & ~self._glass
         return (
             self.on_glass < _ONLY_GLASS
             and bool(beside.any())
-            and self.evenness >= _EVEN
-            and self.texture <= self.texture_beside * (0.6 if self.pen.like_tissue else 1)
+            and self.texture <= self.texture_beside * share
             and self._close_texture(self._inside) <= max(self._close_texture(beside), _FLAT)
         )
 
@@ -230,6 +249,11 @@ class _Mark:
     def length(self) -> float:
         """In widths."""
         return self.area / (2 * self.reach) ** 2
+
+    @property
+    def _span(self) -> float:
+        """Its length as a share of the picture's."""
+        return float(2 * self.reach * self.length / max(self.view.low.shape))
 
     @cached_property
     def evenness(self) -> float:
@@ -286,6 +310,10 @@ def _with_rim(pen: _Pen, marks: list[_Mark], reach: float) -> Mask:
     ink = np.zeros_like(pen.strong)
     for mark in marks:
         ink[mark.box] |= mark.mask
-    near = distance_to(ink) <= 4 + 1.5 * reach
-    ink = joined_to(ink, ink | (near & (pen.faint | pen.strong)))
+    tinted = pen.faint | pen.strong
+    if pen.like_tissue and (tinted & ~ink).sum() < _RARE * (marks[0].view.low < _GLASS).sum():
+        # No stain has this colour here, so a stroke that runs dry is followed across its gaps.
+        ink = closed(ink | (tinted & joined_to(ink, grown(ink | tinted, reach / 2))), reach / 2)
+    else:
+        ink = joined_to(ink, ink | (tinted & (distance_to(ink) <= 4 + 1.5 * reach)))
     return distance_to(closed(ink, 2)) <= min(1.5 + reach / 8, 4)

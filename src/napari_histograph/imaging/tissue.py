@@ -29,6 +29,7 @@ from napari_histograph.imaging.ink import find_ink
 from napari_histograph.imaging.masks import Mask as Mask
 from napari_histograph.imaging.masks import eroded, extremes, stretched, without_small
 from napari_histograph.imaging.slide import GLASS, Pixels, Slide, resize
+from napari_histograph.imaging.strokes import find_strokes
 from napari_histograph.settings import DEFAULT_MPP, Background
 
 _FINEST_MPP, _LONGEST_SIDE, _VIEW_SIDE = 4, 3072, 1024
@@ -122,7 +123,9 @@ def _whitened(picture: Pixels, glass: NDArray[np.float64], hidden: Mask) -> Pixe
 def _artefacts(slide: Slide, view: Pixels, fill: Mask, least: float) -> NDArray[np.uint8]:
     found = np.zeros(fill.shape, np.uint8)
     edges = find_edges(view)
-    found[find_ink(slide, np.where(edges[..., None], np.uint8(GLASS), view), least)] = Artefact.INK
+    view = np.where(edges[..., None], np.uint8(GLASS), view)
+    ink = find_ink(slide, view, least)
+    found[ink | find_strokes(view, ink)] = Artefact.INK
     found[edges] = Artefact.COVERSLIP_EDGE
     found[fill] = Artefact.UNSCANNED
     return found

@@ -71,7 +71,7 @@ class Surveyor:
             raise SlideError(
                 slide.path,
                 f"is a slide, but the model learnt from feature files: {extraction.encoder}. "
-                "Extract its features with the same tool and settings, and give that .h5 file.",
+                "Extract its features with the same tool and settings, and give that file.",
             )
         if self.any_scale and slide.mpp and not extraction.mpp:
             extraction = extraction.model_copy(update={"mpp": DEFAULT_MPP})
