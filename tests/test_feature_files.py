@@ -264,3 +264,32 @@ def test_what_needs_pixels_refuses_feature_files(own, voting_model, tmp_path):
         hg.classify(voting_model, own / "files/tumour/p1_a.h5")
     (failure,) = hg.extract(own / "files/tumour/p1_a.h5", tmp_path, encoder="texture").failures
     assert "holds features already" in failure.cause
+
+
+def cut(path, features, step, **stated):
+    return write(path, {"features": features, "coords": CELLS * step}, coords=stated)
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "said"),
+    [
+        ({"step": 256}, {"step": 1024}, "has patches 1,024 px apart"),
+        ({"step": 256, "patch_level": 0}, {"step": 256, "patch_level": 1}, "has patch_level 1"),
+        ({"step": 1024}, {"step": 1025}, None),
+    ],
+)
+def test_files_cut_at_different_scales_are_a_problem(tmp_path, usual, odd, said):
+    fill(tmp_path, lambda path, rows: cut(path, rows, **odd if "s.3" in path.name else usual))
+    clam(tmp_path / "normal/scattered.h5", values(50)[:3], CELLS[:3] * 9000)
+    problems = hg.check(tmp_path).problems
+    assert [f"s.3.h5 {said}" in problem for problem in problems] == [True] * bool(said)
+
+
+def test_spacings_that_the_slides_pixel_sizes_explain_are_no_problem(tmp_path):
+    rows = ["slide,label,mpp"]
+    for number in range(8):
+        step = (256, 512)[number // 4]
+        cut(tmp_path / f"{number}.h5", values(number), step, patch_level=number // 4)
+        rows.append(f"{number},{'ab'[number % 2]},{128 / step}")
+    (tmp_path / "s.csv").write_text("\n".join(rows))
+    assert hg.check(tmp_path / "s.csv").problems == []
