@@ -1,5 +1,6 @@
 import shutil
 import threading
+from functools import partial
 
 import pytest
 from window import Window
@@ -9,11 +10,17 @@ from napari_histograph._napari.window import furnish
 
 
 @pytest.fixture
-def window(make_napari_viewer, qtbot, npe2pm):
-    """A real napari window with the widgets docked from the plugin's manifest."""
+def new_viewer(make_napari_viewer, npe2pm, tmp_path, monkeypatch):
+    monkeypatch.setenv("HISTOGRAPH_DATA", str(tmp_path / "data"))
     for plugin in ("napari", "napari-histograph"):
         npe2pm.register(plugin)
-    viewer = make_napari_viewer(show=True)
+    return partial(make_napari_viewer, show=True)
+
+
+@pytest.fixture
+def window(new_viewer, qtbot):
+    """A real napari window with the widgets docked from the plugin's manifest."""
+    viewer = new_viewer()
     viewer.window.resize(1400, 900)
     opened = Window(viewer, qtbot, **{k.lower(): v for k, v in furnish(viewer, None, None).items()})
     yield opened

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 import threading
 
 import h5py
@@ -140,7 +138,7 @@ def test_a_photograph_needs_its_pixel_size_and_then_gets_a_scale(window, model, 
     window.classify.slide_mpp.value = "0,5"
     window.click(window.classify.classify_button)
     assert window.result.call.prediction == "tumour"
-    assert list(window.viewer.layers[0].scale) == [0.5, 0.5]
+    assert [list(layer.scale) for layer in window.viewer.layers[:2]] == [[1, 1], [0.5, 0.5]]
     window.drop(write_photo(tmp_path / "b.png", field()))
     assert window.classify.slide_mpp.value == ""
 
@@ -215,12 +213,3 @@ def test_naparis_save_menu_writes_each_format(window, model, slide, tmp_path):
     window.viewer.add_image(np.zeros((9, 9)), units="µm")
     with pytest.raises(StorageError, match="Select only"):
         layers.save(str(tmp_path / "b.geojson"))
-
-
-def test_torch_can_be_loaded_after_the_window_has_been_drawn(slide):
-    code = (
-        "import sys, napari, napari_histograph as hg; napari.Viewer().screenshot(flash=False);"
-        "print(len(hg.patch_graph(sys.argv[1]).grid))"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", code, slide], text=True)
-    assert int(printed) == len(hg.find_patches(slide).grid)

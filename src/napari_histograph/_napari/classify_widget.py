@@ -123,7 +123,7 @@ class ClassifyWidget(SlideDock):
 
     def _classify(self, region: Region | None = None) -> None:
         if path_of(self.model):
-            self.analyse(imported_late("classify"), **self._options(region))
+            self.analyse(imported_late("classify"), follows=bool(region), **self._options(region))
         else:
             self.jobs.say("Choose a model first.", problem=True)
 
@@ -134,4 +134,4 @@ class ClassifyWidget(SlideDock):
             def both(**arguments: Any) -> Result:
                 return api.compare(first, api.classify(**arguments))
 
-            self.analyse(both, **self._options(first.region))
+            self.analyse(both, follows=True, **self._options(first.region))

@@ -59,7 +59,7 @@ class ExportPanel(QWidget):
         if (folder := path_of(self.folder) or (source and source.parent)) is None:
             raise SettingsError("Choose a folder to export to.")
         self.workspace.notebook.gather()
-        result = replace(document.result, review=document.review_with(viewer.layers))
+        result = replace(document.result, review=document.review_with(()))
         view = viewer.screenshot(flash=False)
         self.jobs.start(
             lambda progress: export_all(result, folder, view, overwrite, source, progress),

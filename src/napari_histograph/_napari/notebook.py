@@ -1,20 +1,28 @@
 """What the user adds to the open slide: annotations, drawings, names, decisions and corrections.
 
-For a slide that was opened from a result folder, each is saved there as it is made. For any other,
-it is remembered while the window is open, and saved by Export.
+For a slide that was opened from a result folder, each is saved there as it is made. Any other's
+outlines are saved in the user's data folder.
 """
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
-from napari.layers import Shapes
+from napari.layers import Points, Shapes
 from qtpy.QtCore import QObject, Signal
+from qtpy.QtWidgets import QApplication
 
-from napari_histograph._napari.layers import DRAWING, Document, is_foreign_drawing, tag
-from napari_histograph._napari.outline_layers import annotation_layers, drawn_on
+from napari_histograph._napari.layers import (
+    DRAWING,
+    SLIDE,
+    Document,
+    is_foreign_drawing,
+    tag,
+    tag_of,
+)
+from napari_histograph._napari.outline_layers import annotation_layers, drawn_on, shape_keys
 from napari_histograph._napari.overlays import Overlays
 from napari_histograph._napari.parts import pause
 from napari_histograph._napari.placement import at_points
@@ -27,7 +35,7 @@ from napari_histograph.review import Decision, Status
 from napari_histograph.storage import reviews
 from napari_histograph.workflows.review import decide, save_revision
 
-_PAUSE_MS = 300
+_PAUSE_MS, _USERS = 300, "user's"
 
 
 class Notebook(QObject):
@@ -43,23 +51,24 @@ class Notebook(QObject):
     def __init__(self, owner: QObject, viewer: Any, overlays: Overlays) -> None:
         super().__init__(owner)
         self._viewer, self._overlays = viewer, overlays
-        self._annotations: dict[str, tuple[Annotation, ...]] = {}  # By slide.
+        self._earlier: set[bytes] = set()  # Shapes on the user's layers that are not this slide's.
         self._cluster_names: dict[str, dict[tuple[int, int], str]] = {}  # By model.
         self._settle = pause(self, self.gather)
         self._disk, self.saving = ThreadPoolExecutor(1, "disk"), Runner(self)
         self.saving.failed.connect(lambda error: self.failed.emit(str(error)))
-        viewer.layers.events.inserted.connect(self._inserted)
+        # What was drawn in the last moment before a quit.
+        viewer.layers.events.removing.connect(self._finish)
+        QApplication.instance().aboutToQuit.connect(self._finish)
+        for layer in viewer.layers:
+            self.watch(layer)
 
     @property
     def _document(self) -> Document:
         return self._overlays.require_document()
 
     def recall(self) -> None:
-        """Give a slide what was added to it earlier in this window, and draw its annotations."""
+        """Give a slide what was added to it earlier, and draw its annotations."""
         document = self._document
-        if not (document.folder or document.annotations):
-            earlier = self._annotations.get(document.info.fingerprint, ())
-            document.review = replace(document.review, annotations=earlier)
         if document.called:  # It may have been read ahead, before a cluster was named.
             self._name(self._cluster_names.get(document.called.require_call().model, {}))
         self._draw_annotations(skip=self._overlays)
@@ -95,6 +104,7 @@ class Notebook(QObject):
             role for role, drawn in document.drawn.items() if drawn and drawn[0].group == group
         ]
         self._overlays.drop(names.annotations_name(group), *emptied)
+        self._earlier |= self._shapes(layer for layer in self._users_layers if layer.name == group)
         for role in emptied:
             del document.drawn[role]
         self._keep(tuple(a for a in document.review.annotations if a.group != group))
@@ -109,7 +119,7 @@ class Notebook(QObject):
             colour = palette.get(label) or colours.outline_colour(len(palette))
             style = {"ndim": 2, "name": label, "face_color": "transparent", "opacity": 1.0}
             layer = Shapes(**style, edge_color=colours.css(colour), **at_points(document.info))
-            self._adopt(layer)
+            layer.metadata.update(tag(document, f"{DRAWING} {uuid4().hex}"))
             self._viewer.add_layer(layer)
         layer.current_edge_width = 2 / self._viewer.scene.camera.zoom / layer.scale[0]
         return layer
@@ -117,15 +127,37 @@ class Notebook(QObject):
     def gather(self) -> None:
         """Bring the document up to date with the layers that the user draws on."""
         self._settle.stop()
-        if document := self._overlays.document:
+        if (document := self._overlays.document) and self._overlays.find(SLIDE):
             drawn = {
                 role: drawn_on(layer, document.info)
                 for layer, role in self._overlays
                 if role.startswith(DRAWING)
+            } | {
+                f"{_USERS} {layer.unique_id}": drawn_on(layer, document.info, self._earlier)
+                for layer in self._users_layers
             }
             if any(document.drawn.get(role, []) != drawn[role] for role in drawn):
                 document.drawn |= drawn
                 self._keep(document.review.annotations)
+
+    def pin(self) -> None:
+        """Before the slide changes its scale, which the user's own layers will not follow."""
+        self.gather()
+        document = self._document
+        own = [document.drawn.pop(role) for role in list(document.drawn) if _USERS in role]
+        self._disown()
+        if any(own):
+            self.add([annotation for drawn in own for annotation in drawn])
+
+    def watch(self, layer: Any) -> None:
+        """What is drawn while a slide is open is saved with it, whoever's the layer is."""
+        if tag_of(layer.metadata)[1] == SLIDE:
+            self._disown()
+        elif isinstance(layer, Shapes | Points):
+            layer.events.data.connect(self._touched)
+            layer.events.name.connect(self._touched)
+            if is_foreign_drawing(layer):
+                self._touched()
 
     def name_cluster(self, level: int, cluster: int, name: str) -> None:
         document = self._document
@@ -161,12 +193,8 @@ class Notebook(QObject):
     def _keep(self, annotations: tuple[Annotation, ...]) -> None:
         document = self._document
         document.review = replace(document.review, annotations=annotations)
-        if folder := document.folder:
-            self._save(
-                lambda: reviews.save_annotations(folder, document.info, document.annotations)
-            )
-        else:
-            self._annotations[document.info.fingerprint] = document.annotations
+        folder = document.folder or reviews.outlines_folder(document.info)
+        self._save(lambda: reviews.save_annotations(folder, document.info, document.annotations))
         self.changed.emit()
 
     def _save(self, write: Callable[[], None]) -> None:
@@ -175,17 +203,25 @@ class Notebook(QObject):
         except HistographError as error:
             self.failed.emit(str(error))
 
-    def _inserted(self, event: Any) -> None:
-        """A layer that the user starts while reviewing is that slide's, and is saved with it."""
-        document, layer = self._overlays.document, event.value
-        if is_foreign_drawing(layer) and document and document.folder:
-            self._adopt(layer)
-            self._touched()
+    @property
+    def _users_layers(self) -> list[Any]:
+        """Not what a file or another plugin's widget gave, nor a copy: nobody drew those here."""
+        return [
+            layer
+            for layer in self._viewer.layers
+            if is_foreign_drawing(layer)
+            and not (layer.source.path or layer.source.widget or layer.source.parent)
+        ]
 
-    def _adopt(self, layer: Any) -> None:
-        layer.metadata.update(tag(self._document, f"{DRAWING} {uuid4().hex}"))
-        layer.events.data.connect(self._touched)
-        layer.events.name.connect(self._touched)
+    def _shapes(self, layers: Iterable[Any]) -> set[bytes]:
+        return {key for layer in layers for key in shape_keys(layer)}
+
+    def _disown(self) -> None:
+        self._earlier = self._shapes(self._users_layers)
+
+    def _finish(self, _: object = None) -> None:
+        if self._settle.isActive():
+            self.gather()
 
     def _touched(self, _: object = None) -> None:
         self._settle.start(_PAUSE_MS)

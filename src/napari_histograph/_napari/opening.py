@@ -12,7 +12,9 @@ from napari_histograph._napari.outline_layers import annotation_layers
 from napari_histograph._napari.placement import LayerData
 from napari_histograph.files.discovery import READABLE, is_slide_folder, is_zarr
 from napari_histograph.imaging.readers import open_slide
+from napari_histograph.review import Review
 from napari_histograph.storage.results import RECORD, result_folders
+from napari_histograph.storage.reviews import outlines_folder, read_outlines
 from napari_histograph.workflows.review import reopen, slide_of
 
 
@@ -43,7 +45,10 @@ def prepare(path: str | Path, moved: Path | None = None) -> Prepared:
     path = Path(path)
     if not path.is_dir() or is_slide_folder(path):
         document = Document(slide := open_slide(path), slide.info())
-        return Prepared(document, layers.slide_layer(document), {})
+        drawn = read_outlines(outlines_folder(document.info), document.info)
+        document.review = Review(annotations=drawn)
+        overlays = annotation_layers(document.info, drawn)
+        return Prepared(document, layers.slide_layer(document), overlays)
     result = reopen(folder := path.absolute())
     slide, info = slide_of(result.slide, moved, folder.parent)
     info = info.model_copy(update={"mpp": result.slide.mpp})

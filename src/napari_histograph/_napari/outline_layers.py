@@ -1,6 +1,7 @@
 """Annotations as layers, and layers that the user drew as annotations."""
 
 from collections.abc import Container, Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -58,9 +59,18 @@ def _strokes(
     return steps[..., ::-1], style | at_points(info), "vectors"
 
 
-def drawn_on(layer: Any, info: SlideInfo) -> list[Annotation]:
-    """A Shapes or Points layer's drawings. The layer's name is their class."""
-    return list(valid(_drawings(layer, info)))
+def drawn_on(layer: Any, info: SlideInfo, skip: Container[bytes] = ()) -> list[Annotation]:
+    """A Shapes or Points layer's drawings, but for the `shape_keys` in `skip`.
+
+    The layer's name is their class.
+    """
+    wanted = [key not in skip for key in shape_keys(layer)]
+    return list(valid(compress(_drawings(layer, info), wanted))) if any(wanted) else []
+
+
+def shape_keys(layer: Any) -> list[bytes]:
+    """What tells each shape or point from those of any layer, for as long as it is not edited."""
+    return [str(layer.unique_id).encode() + np.float32(shape).tobytes() for shape in layer.data]
 
 
 def _drawings(layer: Any, info: SlideInfo) -> Iterator[Annotation]:

@@ -1,7 +1,6 @@
 """The layers over the open slide, changed one at a time so that the window never stands still."""
 
 from collections.abc import Container, Iterator
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,8 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_histograph._napari import layers
 from napari_histograph._napari.layers import SLIDE, Document, tag_of
-from napari_histograph._napari.parts import pause, when_destroyed
+from napari_histograph._napari.parts import pause
 from napari_histograph._napari.placement import LayerData
-from napari_histograph._napari.runner import sparing_old_objects
 from napari_histograph.errors import SettingsError
 from napari_histograph.exports.names import REGION, SO_FAR, TISSUE
 
@@ -34,8 +32,7 @@ class Overlays(QObject):
         self._stack, self._camera = viewer.layers, viewer.scene.camera
         self._outdated: set[str] = set()  # Layers that still hold the last slide's data.
         self._waiting: dict[str, LayerData] = {}
-        self._next, self._held = pause(self, self._put_next), ExitStack()
-        when_destroyed(self, self._held.close)
+        self._next = pause(self, self._put_next)
         self.document: Document | None = None
         self.shown = self._shown_before = ""
 
@@ -86,7 +83,6 @@ class Overlays(QObject):
         if not found:
             return
         self._waiting = found | self._waiting | found
-        self._held.enter_context(sparing_old_objects())
         self._put_next()
 
     def keep_only(self, *roles: str) -> None:
@@ -95,9 +91,13 @@ class Overlays(QObject):
 
     def drop(self, *roles: str) -> None:
         self._waiting = {role: data for role, data in self._waiting.items() if role not in roles}
-        with sparing_old_objects():  # napari collects garbage for each layer that goes.
-            for layer, role in self:
-                if role in roles:
+        self.remove([layer for layer, role in self if role in roles])
+
+    def remove(self, unwanted: list[Any]) -> None:
+        """Together, or napari would collect all garbage for each, at 0.2 s a time."""
+        if unwanted:
+            with self._stack.batched_update():
+                for layer in reversed(unwanted):
                     self._stack.remove(layer)
 
     def show_only(self, shown: str) -> None:
@@ -136,7 +136,6 @@ class Overlays(QObject):
                 self._next.start(_BREATH_MS)
                 return
         self._waiting = {}
-        self._held.close()
 
     def _add(self, layer: Any, role: str) -> None:
         active = self._stack.selection.active

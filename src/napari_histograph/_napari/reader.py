@@ -62,7 +62,7 @@ def _review(results: str | Path) -> list[Any]:
 
 def _read_for_viewer(path: str | Path) -> list[LayerData]:
     viewer = napari.current_viewer()
-    if workspace := viewer and Workspace.existing(viewer):
+    if workspace := viewer and Workspace.of(viewer):
         workspace.notebook.gather()
         workspace.notebook.wait_for_disk()
     try:

@@ -1,11 +1,9 @@
 """Work off the GUI thread, one job at a time."""
 
-import gc
 import logging
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any
@@ -17,38 +15,10 @@ from napari_histograph._napari.parts import when_destroyed
 from napari_histograph.progress import Epoch, Progress, Step
 
 _POLL_MS = 40
-_sparing: list[None] = []
-
-
-@contextmanager
-def sparing_old_objects() -> Iterator[None]:
-    """Keep the garbage collector to new objects. With torch loaded, all of them take it 0.3 s."""
-    _sparing.append(None)
-    _freeze()
-    try:
-        yield
-    finally:
-        _sparing.pop()
-        if not _sparing:
-            gc.unfreeze()
-
-
-def _freeze() -> None:
-    # As a layer goes, napari must collect its textures, or some drivers for Windows crash.
-    if sys.platform != "win32":
-        gc.freeze()
 
 
 def log_failure(error: Exception) -> None:
     logging.getLogger(__name__).error("A job failed", exc_info=error)
-
-
-def collect_all_garbage() -> None:
-    """Also while old objects are being spared, or a long job would hold on to closed slides."""
-    gc.unfreeze()
-    gc.collect()
-    if _sparing:
-        _freeze()
 
 
 @dataclass
@@ -89,7 +59,6 @@ class Runner(QObject):
         self.cancel()
         events: SimpleQueue[Step | Epoch] = SimpleQueue()
         progress = Progress(events.put)
-        self._held.enter_context(sparing_old_objects())
         self._held.callback(progress.stop.set)
         pool = ThreadPoolExecutor(1, thread_name_prefix="histograph")
         self._job = _Job(pool.submit(work, progress), progress, done, events)
@@ -122,9 +91,8 @@ class Runner(QObject):
             if step and not job.progress.stop.is_set():
                 self.stepped.emit(step)
             return
-        with sparing_old_objects():
-            self.abandon()
-            if error := job.future.exception():
-                self.failed.emit(error)
-            else:
-                job.done(job.future.result())
+        self.abandon()
+        if error := job.future.exception():
+            self.failed.emit(error)
+        else:
+            job.done(job.future.result())

@@ -34,15 +34,22 @@ class AnalysingDock(Dock):
         """Show the state of the workspace."""
 
     def analyse(
-        self, workflow: Callable[..., Result], previewed: bool = True, **options: Any
+        self,
+        workflow: Callable[..., Result],
+        previewed: bool = True,
+        follows: bool = False,
+        **options: Any,
     ) -> None:
         """Run a workflow on the open slide, and show the result as layers.
 
         Args:
             previewed: it takes `preview`, and calls that with unfinished results.
+            follows: it builds on the open slide's result, whatever picture lies over that.
         """
 
         def start() -> None:
+            if not follows:
+                self.workspace.open_picture_in_view()
             self._before_analysis()
             latest: deque[tuple[Call | None, LayerData | None]] = deque(maxlen=1)
             arguments = options | self.workspace.request()
@@ -67,7 +74,9 @@ class AnalysingDock(Dock):
         """Bring the last call up to date, with its own model."""
         if (document := self.workspace.document) and (earlier := document.called):
             runtime = self.workspace.runtime
-            self.analyse(lambda **given: api.rescore(earlier, **runtime | given), **changes)
+            self.analyse(
+                lambda **given: api.rescore(earlier, **runtime | given), follows=True, **changes
+            )
 
     def find_tissue(self) -> None:
         self.analyse(api.find_patches, previewed=False, **self._survey_options())
@@ -80,7 +89,7 @@ class AnalysingDock(Dock):
         elif called.tissue.repainted:
             self.rescore()
         else:  # The call from before the painting holds again, and needs no model.
-            self.analyse(lambda **_: called, previewed=False)
+            self.analyse(lambda **_: called, previewed=False, follows=True)
 
     def _survey_options(self) -> dict[str, Any]:
         return {}

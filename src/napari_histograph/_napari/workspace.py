@@ -17,17 +17,10 @@ from napari_histograph._napari.overlays import Overlays
 from napari_histograph._napari.painting import Painting
 from napari_histograph._napari.parts import pause
 from napari_histograph._napari.placement import LayerData, at_points, placement
-from napari_histograph._napari.runner import (
-    collect_all_garbage,
-    sparing_old_objects,
-)
 from napari_histograph._napari.view import View
-from napari_histograph.errors import HistographError
 from napari_histograph.exports.names import TISSUE
 from napari_histograph.result import Result
 
-# Closed slides are freed together, since finding them takes a third of a second.
-_CLOSED_AT_ONCE, _TIDY_MS = 8, 400
 _WORKSPACES: "WeakValueDictionary[int, Workspace]" = WeakValueDictionary()
 
 
@@ -63,7 +56,6 @@ class Workspace(QObject):
         self.viewer = viewer
         self.model: Path | None = None
         self.runtime: dict[str, Any] = {}
-        self._closed, self._tidy = 0, pause(self, collect_all_garbage)
         self._settle_layers = pause(self, self._sync)
         self.overlays = Overlays(self, viewer)
         self.painting = Painting(self, self.overlays)
@@ -73,7 +65,8 @@ class Workspace(QObject):
         self.painting.followed.connect(self.changed)
         self.invalidated.connect(self.painting.patching.abandon)
         self.invalidated.connect(self.view.graphing.abandon)
-        viewer.layers.events.inserted.connect(self._layers_changed)
+        # This closure keeps the workspace, and so the saving of outlines, alive with no widget open.
+        viewer.layers.events.inserted.connect(lambda event: self._inserted(event.value))
         viewer.layers.events.removed.connect(self._layers_changed)
         Labels(np.zeros((2, 2), np.uint8))  # The first imports for 0.2 s: now, not in mid-job.
         self._sync()
@@ -102,12 +95,28 @@ class Workspace(QObject):
 
     def enter(self, prepared: Prepared) -> None:
         """The slide and what says most about it show at once, and the hidden layers follow."""
-        with sparing_old_objects():
-            self._leave()
+        self._leave()
+        if not self._pictures_on_top():
             self.overlays.hand_over(prepared.document, prepared.overlays)
-            self._close_all_but(prepared.document)
-            self.viewer.layers.insert(0, Layer.create(*prepared.slide))
-            self._switch(prepared.document, prepared.overlays)
+        self._close_all_but(prepared.document)
+        stack = self.viewer.layers
+        place = max((stack.index(layer) + 1 for layer in self._pictures_on_top()), default=0)
+        stack.insert(place, Layer.create(*prepared.slide))
+        self._switch(prepared.document, prepared.overlays)
+
+    @property
+    def picture_in_view(self) -> Path | None:
+        """The file of one that another reader opened, if it covers any slide."""
+        seen = [layer for layer in self._pictures_on_top() if layer.visible and layer.source.path]
+        if seen and (seen[-1].rgb or self.document is None) and can_read(seen[-1].source.path):
+            return Path(seen[-1].source.path)
+        return None
+
+    def open_picture_in_view(self) -> None:
+        """What is seen must be what is analysed. The user's layer stays, under the new one."""
+        self._sync()
+        if path := self.picture_in_view:
+            self.open(path)
 
     def close_slide(self) -> None:
         self._leave()
@@ -134,6 +143,7 @@ class Workspace(QObject):
         if self.document is None or self.document.info.mpp == mpp:
             return
         self.painting.follow()
+        self.notebook.pin()
         self.invalidated.emit()
         self.document.info = self.document.info.model_copy(update={"mpp": mpp})
         self.document.take(None)
@@ -163,16 +173,24 @@ class Workspace(QObject):
         self.overlays.put(overlays)
         self.view.redraw_soon()
 
-    def _layers_changed(self, _: object) -> None:
+    def _inserted(self, layer: Any) -> None:
+        if layer.source.parent:  # A copy of one of ours is the user's own.
+            for key in layers.tag(self.document, ""):  # type: ignore[arg-type]
+                layer.metadata.pop(key, None)
+        self.notebook.watch(layer)
+        self._layers_changed()
+
+    def _layers_changed(self, _: object = None) -> None:
         self._settle_layers.start(0)
 
     def _sync(self) -> None:
         """Make the slide that was added last the open one."""
-        self._adopt()
         tags = (tag_of(layer.metadata) for layer in reversed(self.viewer.layers))
         slides = [document for document, role in tags if role == SLIDE]
         newest = next((slide for slide in slides if slide is not self.document), None)
         if newest is None and (slides or self.document is None):
+            if not slides:
+                self.changed.emit()  # There may be a picture in view.
             return
         self._leave()
         self._close_all_but(newest)
@@ -195,19 +213,15 @@ class Workspace(QObject):
                 self.choose_model(model)
         self.changed.emit()
 
-    def _adopt(self) -> None:
-        """Reopen a picture that another reader opened: what is seen must be what is classified."""
-        for layer in list(self.viewer.layers):
-            path = layer.source.path
-            foreign = isinstance(layer, Image) and path and tag_of(layer.metadata)[0] is None
-            if foreign and (layer.rgb or self.document is None) and can_read(path):
-                try:
-                    ours = Layer.create(*prepare(path).slide)
-                except HistographError:
-                    continue  # Not a slide, so it is the user's own business.
-                self.viewer.layers.remove(layer)
-                self.close_slide()
-                self.viewer.add_layer(ours)
+    def _pictures_on_top(self) -> list[Any]:
+        """The user's own images that would cover the slide, bottom first."""
+        stack = list(self.viewer.layers)
+        ours = (n for n, layer in enumerate(stack) if tag_of(layer.metadata)[0])
+        return [
+            layer
+            for layer in stack[next(ours, 0) :]
+            if isinstance(layer, Image) and not tag_of(layer.metadata)[0]
+        ]
 
     def _leave(self) -> None:
         """Take in whatever the user has just done to the open slide."""
@@ -219,15 +233,9 @@ class Workspace(QObject):
     def _close_all_but(self, kept: Document | None) -> None:
         owners = {layer: tag_of(layer.metadata)[0] for layer in self.viewer.layers}
         unwanted = [layer for layer, owner in owners.items() if owner not in (None, kept)]
-        with sparing_old_objects():  # napari collects garbage for each layer that goes.
-            for layer in reversed(unwanted):
-                self.viewer.layers.remove(layer)
+        self.overlays.remove(unwanted)
         for owner in {owners[layer] for layer in unwanted}:
             if owner:
                 self.painting.set_aside(owner)
                 owner.slide.close()
                 owner.take(None)
-                self._closed += 1
-        if self._closed >= _CLOSED_AT_ONCE:
-            self._closed = 0
-            self._tidy.start(_TIDY_MS)

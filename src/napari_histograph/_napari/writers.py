@@ -63,6 +63,8 @@ def _write(format: Format, path: str, layers: list[LayerData]) -> list[str]:
         workspace.notebook.gather()
     (document,) = owners
     review = document.review_with(layer for layer in present if layer.name in foreign)
+    once = {(a.shape.wkb, a.group): a for a in review.annotations}  # The slide may have them too.
+    review = replace(review, annotations=tuple(once.values()))
     roles = [
         role if role and not role.startswith(DRAWING) else annotations_name(style["name"])
         for (_, role), (_, style, _) in zip(tags, layers, strict=True)

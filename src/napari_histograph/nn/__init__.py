@@ -1,14 +1,20 @@
 """The torch modules that classify a patch graph."""
 
-import logging
+import ctypes
+import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 # torch's optimisers and torchvision import Triton, which comes with torch on Linux and has its own
-# LLVM. If Mesa has loaded another LLVM to draw a window, that import ends the process with a
-# segmentation fault. Nothing here needs Triton, so in such a process it is marked as absent.
+# LLVM. If Mesa has loaded another LLVM to draw a window, Triton would call into that one, and end
+# the process with a segmentation fault. So its library is loaded first, bound to its own symbols.
 _LIBRARIES = Path("/proc/self/maps")
-if _LIBRARIES.exists() and b"/libLLVM" in _LIBRARIES.read_bytes():
-    sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
-# It would complain of that, or of any torch that has no Triton.
-logging.getLogger("torch.utils.flop_counter").setLevel(logging.ERROR)
+if (
+    "triton" not in sys.modules
+    and _LIBRARIES.exists()
+    and b"/libLLVM" in _LIBRARIES.read_bytes()
+    and (_triton := find_spec("triton"))
+):
+    for _library in Path(_triton.origin or "").parent.glob("_C/libtriton*.so"):
+        ctypes.CDLL(str(_library), os.RTLD_DEEPBIND)

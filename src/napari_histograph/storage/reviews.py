@@ -6,11 +6,14 @@ RESULTS/<slide>/annotations-<fingerprint>.geojson
 RESULTS/<slide>/revised/            the result after the reviewer's corrections
 """
 
+import json
+import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from platformdirs import user_data_path
 from pydantic import BaseModel
 
 from napari_histograph.annotations.annotation import Annotation
@@ -18,6 +21,7 @@ from napari_histograph.annotations.qupath import write_annotations
 from napari_histograph.annotations.reading import read_annotations
 from napari_histograph.errors import StorageError
 from napari_histograph.files.atomic import whole_file
+from napari_histograph.files.identity import same_slide
 from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.review import Decision, Review
 from napari_histograph.storage.cache import locked
@@ -59,14 +63,16 @@ def _change(kind: type[V], path: Path, change: Callable[[V], Mapping[str, object
     with locked(path):
         saved = _read(kind, path)
         with whole_file(path) as temporary:
-            text = saved.model_copy(update=change(saved)).model_dump_json(indent=2)
-            temporary.write_text(text + "\n", encoding="utf-8")
+            changed = saved.model_copy(update=change(saved)).model_dump(mode="json")
+            temporary.write_text(json.dumps(changed, indent=2) + "\n", encoding="utf-8")
 
 
 def read_decisions(folder: Path, slide: SlideInfo) -> tuple[Decision, ...]:
     """Those on this slide. Another may have had its name, and this folder, before."""
     saved = _read(_Decisions, folder / _DECISIONS).decisions
-    return tuple(decision for decision in saved if decision.fingerprint == slide.fingerprint)
+    return tuple(
+        decision for decision in saved if same_slide(decision.fingerprint, slide.fingerprint)
+    )
 
 
 def add_decision(folder: Path, decision: Decision) -> None:
@@ -77,11 +83,21 @@ def _drawn(folder: Path, slide: SlideInfo) -> Path:
     return folder / f"annotations-{slide.fingerprint[:8]}.geojson"
 
 
-def read_review(folder: Path, slide: SlideInfo, model: str) -> Review:
+def outlines_folder(slide: SlideInfo) -> Path:
+    """For a slide with no result folder. It is not in the cache, since they cannot be made again."""
+    data = os.environ.get("HISTOGRAPH_DATA") or user_data_path("histograph")
+    return Path(data).expanduser() / "outlines" / slide.fingerprint
+
+
+def read_outlines(folder: Path, slide: SlideInfo) -> tuple[Annotation, ...]:
     drawn = _drawn(folder, slide)
+    return tuple(read_annotations(drawn, slide.corner)) if drawn.exists() else ()
+
+
+def read_review(folder: Path, slide: SlideInfo, model: str) -> Review:
     return Review(
         read_decisions(folder, slide),
-        tuple(read_annotations(drawn, slide.corner)) if drawn.exists() else (),
+        read_outlines(folder, slide),
         cluster_names(folder.absolute().parent, model),
     )
 

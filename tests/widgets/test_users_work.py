@@ -1,0 +1,120 @@
+"""The user's layers, their outlines and their process are left as they were."""
+
+import gc
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+from drawings import field, write_photo, write_tiff
+from napari.layers._layer_actions import _duplicate_layer
+
+import napari_histograph as hg
+from napari_histograph._napari.window import furnish
+from napari_histograph._napari.workspace import Workspace
+
+SQUARE = np.array([[20, 20], [20, 60], [60, 60], [60, 20]])
+
+
+def state(layer):
+    seen = np.array(layer.data)
+    return layer.name, seen.dtype, seen.tobytes(), list(layer.scale), layer.visible, layer.metadata
+
+
+def outlines(viewer):
+    return [(a.group, a.shape.bounds) for a in Workspace.of(viewer).document.annotations]
+
+
+def test_no_widget_and_no_slide_removes_or_changes_the_users_layers(
+    new_viewer, qtbot, slide, tmp_path
+):
+    viewer = new_viewer()
+    pictures = [write_tiff(tmp_path / "deep.tif", field()[..., 0].astype(np.uint16) * 200)]
+    pictures += [write_photo(tmp_path / f"{n}.png", field(seed=n)) for n in range(2)]
+    for path in pictures:
+        viewer.open(str(path), plugin="napari")
+    viewer.add_shapes([SQUARE], name="mine")
+    own = list(viewer.layers)
+    before = [state(layer) for layer in own]
+    docks = furnish(viewer, None, None)
+    qtbot.wait(50)
+    assert list(viewer.layers) == own
+
+    space = Workspace.of(viewer)
+    docks["Slide"].find_tissue()
+    qtbot.waitUntil(lambda: space.result is not None and not space.busy, timeout=30_000)
+    assert space.result.slide.path == pictures[-1]
+    viewer.layers.selection.active = viewer.layers["Tissue"]
+    _duplicate_layer(viewer.layers)
+    space.open(slide)
+    qtbot.wait(50)
+    names = [layer.name for layer in viewer.layers]
+    assert names == ["deep", "0", "1", "biopsy.ome.tif", "Tissue copy", "mine"]
+    assert ([state(layer) for layer in own], outlines(viewer)) == (before, [])
+
+
+def test_shapes_drawn_in_review_stay_on_their_layer_and_are_saved_with_their_slide_alone(
+    window, results
+):
+    window.reviewing(results)
+    window.choose("p0_a")
+    layer = window.viewer.add_shapes([SQUARE], name="mine", units="µm")
+    window.choose("p1_a")
+    layer.add_rectangles(SQUARE + 100)
+    window.choose("p0_a")
+    assert (layer in window.viewer.layers, len(layer.data), layer.metadata) == (True, 2, {})
+    saved = [hg.reopen(results / name).review.annotations for name in ("p0_a", "p1_a")]
+    assert [[a.shape.bounds for a in found] for found in saved] == [
+        [(40, 40, 120, 120)],
+        [(240, 240, 320, 320)],
+    ]
+
+
+@pytest.mark.parametrize("widgets", [True, False])
+def test_outlines_on_any_slide_outlive_a_sudden_quit_a_move_and_the_cache(
+    new_viewer, qtbot, tmp_path, empty_cache, widgets
+):
+    path, viewer = write_tiff(tmp_path / "a.tif", field(), 0.5), new_viewer()
+    if widgets:
+        furnish(viewer, None, None)
+    viewer.open(str(path), plugin="napari-histograph")
+    gc.collect()
+    qtbot.wait(50)
+    if widgets:
+        Workspace.of(viewer).notebook.drawing_layer("fold").add_rectangles(SQUARE * 2)
+    else:
+        viewer.add_shapes([SQUARE], name="fold", units="µm")
+    viewer.layers.clear()  # As napari does on closing.
+    hg.cache(clear=True)
+
+    viewer = new_viewer()
+    viewer.open(str(path.rename(tmp_path / "b.tif")), plugin="napari-histograph")
+    qtbot.wait(50)
+    assert outlines(viewer) == [("fold", (40, 40, 120, 120))]
+    assert [layer.name for layer in viewer.layers] == ["b.tif", "Annotations: fold"]
+
+
+def test_an_outline_keeps_its_place_when_a_photograph_is_given_a_pixel_size(window, tmp_path):
+    window.drop(write_photo(tmp_path / "a.png", field()))
+    layer = window.viewer.add_shapes([SQUARE], name="mine")
+    window.slide.workspace.give_mpp(0.25)
+    window.slide.workspace.notebook.gather()
+    assert (outlines(window.viewer), list(layer.scale)) == ([("mine", (20, 20, 60, 60))], [1, 1])
+
+
+def test_a_job_leaves_the_garbage_collector_alone(window):
+    frozen, go_on = gc.get_freeze_count(), threading.Event()
+    window.train.jobs.start(lambda _: go_on.wait(30), lambda _: None)
+    during = gc.get_freeze_count()
+    go_on.set()
+    assert during == frozen
+
+
+def test_torch_and_triton_can_be_loaded_after_the_window_has_been_drawn(slide):
+    code = (
+        "import sys, napari, napari_histograph as hg; napari.Viewer().screenshot(flash=False);"
+        "print(len(hg.patch_graph(sys.argv[1]).grid), sys.modules.get('triton', 1) is None)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code, slide], text=True)
+    assert printed.split() == [str(len(hg.find_patches(slide).grid)), "False"]
