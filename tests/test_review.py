@@ -70,7 +70,7 @@ def test_a_decision_outlives_another_model_but_not_another_slide(results, voting
     assert len(hg.reopen(results / "p0_a").review.annotations) == 1
     hg.predict(voting_model, write_tiff(slide, field(seed=70), 0.5), results, overwrite=True)
     assert hg.reopen(results / "p0_a").review == Review()
-    assert len(json.loads((results / "p0_a/review.json").read_text())["decisions"]) == 1
+    assert len(json.loads((results / "p0_a-earlier/review.json").read_text())["decisions"]) == 1
 
 
 @pytest.mark.parametrize(

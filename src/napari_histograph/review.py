@@ -31,6 +31,10 @@ class Decision(BaseModel, frozen=True):
     key: str
     fingerprint: str
 
+    def is_on(self, model: str, prediction: str) -> bool:
+        """Whether this is still the call that the reviewer saw."""
+        return (self.model, self.prediction) == (model, prediction)
+
     def summary(self) -> str:
         return f"{self.status}: {self.label}" if self.label else self.status
 

@@ -113,4 +113,5 @@ class BatchPanel(QWidget):
 
     def _finished(self, done: "Predicted") -> None:
         self._failures = [f"Not classified: {failure}" for failure in done.failures]
+        self._failures += done.warnings
         self.show_problems([])

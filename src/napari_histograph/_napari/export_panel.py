@@ -1,6 +1,6 @@
 """Export the open slide, or in Review all the slides of a folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,8 @@ from napari_histograph._napari.parts import button, column, lay_out, row, scroll
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.errors import SettingsError
 from napari_histograph.progress import Progress
-from napari_histograph.workflows.export import export, export_all, export_folder
+from napari_histograph.workflows.export import export_all, export_folder
+from napari_histograph.workflows.review import write_labels
 
 _MOST_LISTED = 5
 
@@ -103,13 +104,15 @@ class FolderExportPanel(ExportPanel):
             notebook.wait_for_disk()
             return export_folder(results, folder, overwrite, progress)
 
-        def done(failures: list[str]) -> None:
-            self._announce(folder)
-            if failures:
-                count = f"Saved in {folder}, but for {len(failures)}:"
-                self.jobs.say("\n".join([count, *failures[:_MOST_LISTED]]), problem=True)
+        self.jobs.start(
+            work, partial(self._saved_in, folder), replace=partial(self._export_folder, True)
+        )
 
-        self.jobs.start(work, done, replace=partial(self._export_folder, overwrite=True))
+    def _saved_in(self, place: Path, failures: Sequence[object]) -> None:
+        self._announce(place)
+        if failures:
+            count = f"Saved in {place}, but for {len(failures)}:"
+            self.jobs.say("\n".join([count, *map(str, failures[:_MOST_LISTED])]), problem=True)
 
     def _save_labels(self) -> None:
         results = self._results()
@@ -118,5 +121,6 @@ class FolderExportPanel(ExportPanel):
         path, _ = QFileDialog.getSaveFileName(self, "Reviewed labels", suggested, "CSV (*.csv)")
         if path:
             self.jobs.start(
-                lambda _: export(results, "labels", path, overwrite=True), self._announce
+                lambda _: write_labels(results, Path(path), overwrite=True),
+                partial(self._saved_in, Path(path)),
             )

@@ -191,7 +191,7 @@ class ReviewWidget(AnalysingDock):
             call, decision = document.called.require_call(), document.review.decision
             self.worklist.update_item(review.Item(document.folder, document.info, call, decision))
         items = self.worklist.items
-        done = sum(bool(item.decision and item.decision.label) for item in items)
+        done = sum(bool(item.decided and item.decision and item.decision.label) for item in items)
         deferred = sum(item.decided for item in items) - done
         self.tally.setText(
             f"{done} of {len(items)} reviewed" + f", {deferred} deferred" * bool(deferred)

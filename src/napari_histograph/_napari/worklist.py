@@ -30,32 +30,38 @@ def _icon(folder: Path, _key: str) -> QIcon:
     return true_icon(framed)
 
 
-def _lines(item: Item) -> list[str]:
+def _lines(item: Item, mixed: bool) -> list[str]:
     """The flags have lines of their own: at the end of a long one they would be cut off."""
     said = item.decision
     verdict = f"{_MARKS[said.status]} {said.label or said.status}: " if said else ""
-    call = f"Model: {findings.headline(item.call)}"
-    return [verdict + item.folder.name, call, *(f"⚠ {flag}" for flag in item.call.flags)]
+    model = f"{item.call.method} {item.call.model[:6]}" if mixed else "Model"
+    flags = list(item.call.flags)
+    if said and said.status != "noted" and not item.decided:
+        verdict, flags = "", [*flags, f"call changed since {said.summary()}"]
+    call = f"{model}: {findings.headline(item.call)}"
+    return [verdict + item.folder.name, call, *(f"⚠ {flag}" for flag in flags)]
 
 
 class _Rows(QAbstractListModel):
     def __init__(self, owner: QListView) -> None:
         super().__init__(owner)
         self.items: list[Item] = []
+        self.mixed = False  # Whether more than one model made the calls.
 
     def rowCount(self, _: object = None) -> int:
         return len(self.items)
 
     def data(self, index: QModelIndex, role: int) -> Any:
         item = self.items[index.row()]
+        lines = _lines(item, self.mixed)
         if role == Qt.ItemDataRole.DecorationRole:
             return _icon(item.folder, item.call.key)
         if role == Qt.ItemDataRole.DisplayRole:
-            return "\n".join(_lines(item))
+            return "\n".join(lines)
         if role == Qt.ItemDataRole.ToolTipRole:
-            return f"<nobr>{'<br>'.join(map(escape, _lines(item)))}</nobr>"
+            return f"<nobr>{'<br>'.join(map(escape, lines))}</nobr>"
         if role == Qt.ItemDataRole.SizeHintRole:  # Or Qt would read every thumbnail to find it.
-            text = len(_lines(item)) * self.parent().fontMetrics().lineSpacing()
+            text = len(lines) * self.parent().fontMetrics().lineSpacing()
             return QSize(_ICON.width(), max(text + 4, _ICON.height()) + 3)
         return None
 
@@ -86,6 +92,7 @@ class Worklist(QListView):
         current = self.current()
         self._rows.beginResetModel()
         self._rows.items = sorted(items, key=lambda item: item.rank)
+        self._rows.mixed = len({item.call.model for item in items}) > 1
         self._rows.endResetModel()
         self.point_at(current)
 

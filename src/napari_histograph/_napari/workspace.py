@@ -65,7 +65,7 @@ class Workspace(QObject):
         self.painting.followed.connect(self.changed)
         self.invalidated.connect(self.painting.patching.abandon)
         self.invalidated.connect(self.view.graphing.abandon)
-        # This closure keeps the workspace, and so the saving of outlines, alive with no widget open.
+        # The closure keeps this alive with no widget open, so that outlines are still saved.
         viewer.layers.events.inserted.connect(lambda event: self._inserted(event.value))
         viewer.layers.events.removed.connect(self._layers_changed)
         Labels(np.zeros((2, 2), np.uint8))  # The first imports for 0.2 s: now, not in mid-job.

@@ -262,8 +262,9 @@ def predict(
         name: {"prediction": call.prediction, "probabilities": call.by_class, "flags": call.flags}
         for name, call in done.calls.items()
     }
-    lines = [*(f"{name}: {call.summary()}" for name, call in done.calls.items()), f"Saved in {out}"]
-    conclude(json, {"slides": len(calls), "predictions": calls}, lines, done.failures)
+    lines = [f"{name}: {call.summary()}" for name, call in done.calls.items()]
+    facts = {"slides": len(calls), "predictions": calls, "warnings": done.warnings}
+    conclude(json, facts, [*lines, *done.warnings, f"Saved in {out}"], done.failures)
 
 
 @app.command()
@@ -284,6 +285,11 @@ def export(
     json: o.Json = False,
 ) -> None:
     """Write a result for QuPath, as a picture, or as a report."""
+    if format == "labels":
+        from napari_histograph.workflows.review import write_labels
+
+        conclude(json, {"path": out}, [f"Saved {out}"], write_labels(result, out, overwrite))
+        return
     options: dict[str, Any] = {"slide": slide, "annotations": annotations, "overwrite": overwrite}
     path = api.export(result, format, out, **options)  # type: ignore[arg-type]
     conclude(json, {"path": path}, [f"Saved {path}"])

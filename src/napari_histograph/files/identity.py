@@ -79,7 +79,7 @@ def _every_byte(files: tuple[Path, ...], _version: str) -> str:
     parts = []
     for path in files:
         with path.open("rb") as file:
-            parts.append(hashlib.file_digest(file, xxhash.xxh3_128).hexdigest())  # type: ignore[arg-type]
+            parts.append(hashlib.file_digest(file, xxhash.xxh3_128).hexdigest())
     return digest(sorted(parts))
 
 

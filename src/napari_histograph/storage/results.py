@@ -1,7 +1,5 @@
 """One slide's result as a folder, from which its layers come back with nothing computed."""
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -9,25 +7,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from napari_histograph.errors import OccupiedError, StorageError
+from napari_histograph.errors import StorageError
 from napari_histograph.files.atomic import whole_folder
-from napari_histograph.files.tables import write_table
 from napari_histograph.imaging.grid import Grid
 from napari_histograph.imaging.quadtree import Tiling
 from napari_histograph.imaging.slide import Pixels, SlideInfo
 from napari_histograph.imaging.tissue import Tissue
 from napari_histograph.result import Call, Explanation, Graph, Region, Result, Votes
-from napari_histograph.storage.cache import locked
 from napari_histograph.storage.manifest import Manifest, read_versioned, verify, write_manifest
-from napari_histograph.storage.tables import (
-    PATCHES,
-    PREDICTIONS,
-    TILES,
-    prediction_row,
-    predictions_header,
-    read_predictions,
-    write_parts,
-)
+from napari_histograph.storage.tables import PATCHES, TILES, write_parts
 
 # The thumbnail has no extension, so that it is never found as a slide.
 RECORD, THUMBNAIL = "result.json", "thumbnail"
@@ -124,50 +112,3 @@ def load_result(folder: str | Path) -> Result:
 
 def result_folders(results: Path) -> list[Path]:
     return [path.parent for path in results.glob(f"[!.]*/{RECORD}")]
-
-
-def _records(folder: Path) -> dict[str, Record]:
-    records = {}
-    for place in result_folders(folder):
-        with suppress(StorageError):
-            records[place.name] = read_record(place)
-    return records
-
-
-def require_own_folder(folder: Path, model: str, classes: Sequence[str]) -> None:
-    """Refuse a folder whose table of predictions this model could not rewrite without loss."""
-    calls = {name: record.call for name, record in _records(folder).items()}
-    if any(call.model != model for call in calls.values()):
-        raise OccupiedError(folder, "holds another model's results")
-    header, *rows = read_predictions(folder / PREDICTIONS) or [predictions_header(classes)]
-    edited = (row != prediction_row(row[0], calls[row[0]]) for row in rows if row[0] in calls)
-    if header != predictions_header(classes) or any(edited):
-        raise OccupiedError(folder / PREDICTIONS, "was edited, or is not this model's")
-
-
-def update_predictions(
-    folder: Path,
-    model: str,
-    classes: Sequence[str],
-    new: Collection[str],
-    failed: Mapping[Path, str],
-) -> None:
-    """Add the `new` results to those that the table lists, and take out the slides that failed.
-
-    A row with no result folder stays as it is: the user added it, or has cleared the folder away.
-    """
-    with locked(folder / PREDICTIONS):  # Two runs may share the folder.
-        header, *old = read_predictions(folder / PREDICTIONS) or [[]]
-        records, listed = _records(folder), {row[0] for row in old} | set(new)
-        rows = [
-            prediction_row(name, record.call)
-            for name, record in records.items()
-            if name in listed and record.call.model == model
-            if name in new or record.slide.path not in failed
-        ]
-        if header == predictions_header(classes) and all(
-            record.call.model == model for record in records.values()
-        ):
-            known = {*records, *failed.values()}
-            rows += [row for row in old if row[0] not in known]
-        write_table(folder / PREDICTIONS, predictions_header(classes), sorted(rows))

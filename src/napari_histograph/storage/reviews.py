@@ -1,6 +1,6 @@
 """What a reviewer adds to a folder of results. Each change is on disk before the call returns.
 
-RESULTS/histograph-notes.json       cluster names, and where slides have moved to
+RESULTS/histograph-notes.json       cluster names, patients, and where slides have moved to
 RESULTS/<slide>/review.json         every decision, oldest first
 RESULTS/<slide>/annotations-<fingerprint>.geojson
 RESULTS/<slide>/revised/            the result after the reviewer's corrections
@@ -44,11 +44,12 @@ class _ClusterName(BaseModel, frozen=True):
 
 
 class _Notes(Versioned, frozen=True):
-    """`moved` has slides' new paths, by fingerprint."""
+    """`moved` has slides' new paths and `patients` their patients, by fingerprint."""
 
-    format_version: int = 1
+    format_version: int = 2
     cluster_names: tuple[_ClusterName, ...] = ()
     moved: dict[str, Path] = {}  # noqa: RUF012
+    patients: dict[str, str] = {}  # noqa: RUF012
 
 
 V = TypeVar("V", _Decisions, _Notes)
@@ -63,7 +64,8 @@ def _change(kind: type[V], path: Path, change: Callable[[V], Mapping[str, object
     with locked(path):
         saved = _read(kind, path)
         with whole_file(path) as temporary:
-            changed = saved.model_copy(update=change(saved)).model_dump(mode="json")
+            changes = {**change(saved), "format_version": kind().format_version}
+            changed = saved.model_copy(update=changes).model_dump(mode="json")
             temporary.write_text(json.dumps(changed, indent=2) + "\n", encoding="utf-8")
 
 
@@ -84,7 +86,7 @@ def _drawn(folder: Path, slide: SlideInfo) -> Path:
 
 
 def outlines_folder(slide: SlideInfo) -> Path:
-    """For a slide with no result folder. It is not in the cache, since they cannot be made again."""
+    """For a slide with no result folder. Not in the cache: they cannot be made again."""
     data = os.environ.get("HISTOGRAPH_DATA") or user_data_path("histograph")
     return Path(data).expanduser() / "outlines" / slide.fingerprint
 
@@ -141,6 +143,24 @@ def name_clusters(results: Path, model: str, names: Mapping[tuple[int, int], str
 
     if names:
         _change(_Notes, results / _NOTES, change)
+
+
+def is_reviewed(folder: Path) -> bool:
+    return any(any(folder.glob(name)) for name in (_DECISIONS, "annotations-*.geojson", REVISED))
+
+
+def copy_notes(results: Path, other: Path) -> None:
+    if (results / _NOTES).exists():
+        shutil.copy(results / _NOTES, other)
+
+
+def patients_in(results: Path) -> dict[str, str]:
+    return _read(_Notes, results / _NOTES).patients
+
+
+def note_patients(results: Path, patients: Mapping[str, str]) -> None:
+    if patients:
+        _change(_Notes, results / _NOTES, lambda old: {"patients": {**old.patients, **patients}})
 
 
 def moved_slides(results: Path) -> dict[str, Path]:

@@ -41,13 +41,15 @@ def predictions_header(classes: Sequence[str]) -> list[str]:
     return ["slide", "prediction", "flags", *(f"p_{name}" for name in classes)]
 
 
-def prediction_row(name: str, call: Call) -> list[str]:
-    return [name, call.prediction, "; ".join(call.flags)] + [str(p) for p in call.probabilities]
+def prediction_row(name: str, call: Call) -> dict[str, str]:
+    cells = [name, call.prediction, "; ".join(call.flags), *map(str, call.probabilities)]
+    return dict(zip(predictions_header(call.classes), cells, strict=True))
 
 
-def read_predictions(path: Path) -> list[list[str]]:
-    """The header and the rows, or nothing if there is no such file."""
+def read_predictions(path: Path) -> tuple[list[str], list[dict[str, str]]]:
+    """The header and the rows, which are empty if there is no such file."""
     if not path.exists():
-        return []
+        return [], []
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        return [list(map(unprotect, row)) for row in csv.reader(file) if row]
+        header, *rows = [list(map(unprotect, row)) for row in csv.reader(file) if row] or [[]]
+    return header, [dict(zip(header, row, strict=False)) for row in rows]

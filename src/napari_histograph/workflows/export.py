@@ -1,6 +1,7 @@
 """A result in other tools' formats. No display is needed, and no torch."""
 
 import filecmp
+import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,15 +24,19 @@ from napari_histograph.exports.names import main_layer
 from napari_histograph.exports.regions import regions, write_region_table
 from napari_histograph.exports.report import write_report
 from napari_histograph.files.atomic import scratch
-from napari_histograph.files.discovery import unique_names
 from napari_histograph.imaging.slide import Pixels, Slide
 from napari_histograph.progress import Progress
 from napari_histograph.result import Call, Result
 from napari_histograph.storage import reviews
-from napari_histograph.storage.results import (
-    holds_result,
+from napari_histograph.storage.results import holds_result, save_result
+from napari_histograph.storage.results_folder import (
+    holds_another_slide,
+    holds_another_study,
+    name_results,
+    read_records,
     require_own_folder,
-    save_result,
+    set_aside,
+    spare_reviewed,
     update_predictions,
 )
 from napari_histograph.storage.tables import write_parts
@@ -54,6 +59,7 @@ def export(
     """Write a result, or a result folder with its review, as one file.
 
     The format `labels` takes the folder of all results, and writes what the reviewer decided.
+    A slide whose file is now another slide is left out, and named in the log.
 
     Args:
         slide: where the slide is now, if it has moved. Pictures need it.
@@ -65,7 +71,8 @@ def export(
     path, results = Path(out), None
     if not isinstance(result, Result):
         if format == "labels":
-            write_labels(Path(result), path, overwrite)
+            for failure in write_labels(Path(result), path, overwrite):
+                logging.getLogger(__name__).warning("Left out: %s", failure)
             return path
         results = Path(result).absolute().parent
         result = reopen(result)
@@ -138,9 +145,16 @@ def export_all(
         view: a picture of the viewer.
         source: the result folder that it was opened from. There, the model's own result stays.
     """
-    call, (name,) = result.require_call(), unique_names([result.slide.path])
-    place = folder / (source.name if source else name)
-    with _adding(folder, source and source.parent, call, [place.name], overwrite):
+    slide = result.slide
+    if source and not _elsewhere(folder, source.parent):
+        place = folder / source.name
+    else:
+        place = folder / name_results(folder, [slide.path], lambda _: slide.fingerprint)[slide.path]
+        if source and not (place.exists() or holds_another_slide(folder / source.name, slide)):
+            place = folder / source.name
+        if overwrite:
+            spare_reviewed(place, slide.path, lambda _: slide.fingerprint)
+    with _adding(folder, source and source.parent, result.require_call(), [place.name], overwrite):
         _export_slide(result, source, place, view, progress or Progress())
     return place
 
@@ -148,11 +162,17 @@ def export_all(
 def export_folder(
     results: Path, folder: Path, overwrite: bool = False, progress: Progress | None = None
 ) -> list[str]:
-    """`export_all` for each slide in a folder of results. Returns why any failed."""
+    """`export_all` for each slide in a folder of results. Returns why any failed.
+
+    To `overwrite` another study is to move its results to a folder beside this one.
+    """
     found, progress = worklist(results), progress or Progress()
     if not found.items:
         raise StorageError(f"{results}: holds no results.")
     failures, names = list(found.problems), [item.folder.name for item in found.items]
+    slides = {item.folder.name: item.slide for item in found.items}
+    if overwrite and _elsewhere(folder, results) and holds_another_study(folder, slides):
+        set_aside(folder)
     with _adding(folder, results, found.items[0].call, names, overwrite):
         for index, name in enumerate(names):
             part = progress.part("Exporting", index, len(names))
@@ -182,7 +202,10 @@ def _adding(
         yield
     finally:
         if copied:
-            update_predictions(folder, call.model, call.classes, names, {})
+            update_predictions(folder, names, (), call.classes)
+            known = reviews.patients_in(results) if results else {}
+            slides = (record.slide.fingerprint for record in read_records(folder).values())
+            reviews.note_patients(folder, {own: known[own] for own in slides if own in known})
 
 
 def _files(place: Path) -> list[Path]:

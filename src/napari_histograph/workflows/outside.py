@@ -7,14 +7,20 @@ from pathlib import Path
 import numpy as np
 
 from napari_histograph.cohort.cohort import spelling_key
-from napari_histograph.errors import CohortError
+from napari_histograph.errors import CohortError, OccupiedError
 from napari_histograph.files.discovery import fold, unique_names
 from napari_histograph.imaging.slide import Slide
 from napari_histograph.metrics.evaluation import Run, Trial
 from napari_histograph.progress import Progress
 from napari_histograph.result import UNFAMILIAR, Call, Result
 from napari_histograph.storage.card import ModelCard
-from napari_histograph.storage.results import require_own_folder, update_predictions
+from napari_histograph.storage.results_folder import (
+    holds_another_study,
+    possible_names,
+    require_own_folder,
+    set_aside,
+    update_predictions,
+)
 from napari_histograph.workflows.correct import require_same_classes
 from napari_histograph.workflows.cross_validation import TEST, Tested
 from napari_histograph.workflows.inspection import Inspection
@@ -36,16 +42,23 @@ def try_models(
         _in_the_models_words(found, first), {m for c in cards.values() for m in c.seen}
     )
     paths = [case.slide for case in unseen.cohort.cases]
-    names = dict(zip(paths, unique_names(paths), strict=True))
+    names = {
+        path: next(possible_names(name, path))
+        for path, name in zip(paths, unique_names(paths), strict=True)
+    }
     titles = dict(zip(cards, unique_names([model.resolve() for model in cards]), strict=True))
     called, said = unseen, {}
     for model, card in cards.items():
         results = folder / f"results-{titles[model]}"
         if not overwrite:
             require_own_folder(results, card.identity, card.classes)
+        if holds_another_study(results, {names[path]: found.headers[path] for path in paths}):
+            if not overwrite:
+                raise OccupiedError(results, "holds the results of other slides")
+            set_aside(results)
         prediction = Prediction(model, results, overwrite, found.settings)
         called, calls = _call(called, prediction, names, progress)
-        update_predictions(results, card.identity, card.classes, [names[p] for p in calls], {})
+        update_predictions(results, [names[path] for path in calls])
         said[titles[model]] = card, calls, results
     trials = {
         title: Trial(card.settings, [_run(called, calls)], results=results)
@@ -67,7 +80,7 @@ def _call(
     calls = {}
 
     def call(slide: Slide, result: Result, part: Progress) -> None:
-        calls[slide.path] = prediction(names[slide.path], slide, result, part)
+        calls[slide.path] = prediction(names[slide.path], slide, result, part)[1]
 
     called = found.visit(call, "Classifying", progress, prediction.surveyor)
     if not calls:

@@ -9,8 +9,8 @@ from typing import Any
 from napari_histograph.errors import SlideError
 from napari_histograph.features.appearance import FILTERS, appearance, feature_appearance
 from napari_histograph.files.atomic import require_writable
-from napari_histograph.files.discovery import find_slides, is_feature_file, unique_names
-from napari_histograph.files.identity import digest
+from napari_histograph.files.discovery import find_slides, is_feature_file
+from napari_histograph.files.identity import digest, sampled_part
 from napari_histograph.fusion import RULES
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide
@@ -19,18 +19,24 @@ from napari_histograph.methods.familiarity import is_strange
 from napari_histograph.progress import Progress
 from napari_histograph.result import CLOSE_CALL, RULES_DISAGREE, UNFAMILIAR, Call, Region, Result
 from napari_histograph.settings import Runtime, resolve
+from napari_histograph.storage.cache import locked
 from napari_histograph.storage.card import TileFacts, read_card
 from napari_histograph.storage.model import verify_weights
-from napari_histograph.storage.results import (
-    holds_result,
-    intact_record,
+from napari_histograph.storage.results import holds_result, intact_record, save_result
+from napari_histograph.storage.results_folder import (
+    holds_another_slide,
+    is_outdated,
+    name_results,
+    possible_names,
     require_own_folder,
-    save_result,
+    spare_reviewed,
     update_predictions,
 )
+from napari_histograph.storage.tables import PREDICTIONS
 from napari_histograph.workflows.family import Called, Caller, Verdict
 from napari_histograph.workflows.graph_family import GraphCaller
 from napari_histograph.workflows.preview import Preview
+from napari_histograph.workflows.review import fingerprint_of
 from napari_histograph.workflows.spread import Batch, spread
 from napari_histograph.workflows.survey import Surveyor, require_patches, within
 from napari_histograph.workflows.tile_family import TileCaller
@@ -44,6 +50,7 @@ class Predicted:
 
     calls: dict[str, Call]
     failures: list[SlideError]
+    warnings: list[str]
 
 
 class _Classifier:
@@ -124,7 +131,7 @@ class _Classifier:
 
 
 class Prediction:
-    """Writes one slide's folder, and returns its call."""
+    """Writes one slide's folder, and returns its name and its call."""
 
     def __init__(self, model: Path, folder: Path, overwrite: bool, runtime: Runtime) -> None:
         self._classifier, self._folder, self._overwrite = (
@@ -134,18 +141,38 @@ class Prediction:
         )
         self.surveyor = self._classifier.surveyor
 
-    def __call__(self, name: str, slide: Slide, result: Result, progress: Progress) -> Call:
-        place = self._folder / name
-        held = holds_result(place)  # First, since another run may be saving the same result.
-        if (record := intact_record(place)) and record.call.key == self._classifier.key(result):
-            return record.call
+    def __call__(
+        self, name: str, slide: Slide, result: Result, progress: Progress
+    ) -> tuple[str, Call]:
+        place, finished = self._look(name, result)
+        if finished:
+            return place.name, finished
+        called = self._classifier.classify(slide, result, progress, progress.silent())
+        thumbnail = slide.thumbnail()
+        with locked(self._folder):  # Another run may have taken the place meanwhile.
+            place, finished = self._look(name, result)
+            if not finished:
+                save_result(called, place, thumbnail)
+        return place.name, finished or called.require_call()
+
+    def _look(self, name: str, result: Result) -> tuple[Path, Call | None]:
+        """Where the result goes, and its call if it is already there."""
+        slide = result.slide
+        for place in map(self._folder.joinpath, possible_names(name, slide.path)):
+            held = holds_result(place)  # First, since another run may be saving here.
+            if not holds_another_slide(place, slide):
+                break
+        if record := intact_record(place):
+            if record.slide.fingerprint == sampled_part(slide.fingerprint) != slide.fingerprint:
+                then = {"revision": sampled_part(slide.revision)}  # As version 1 knew the slide.
+                result = replace(result, slide=slide.model_copy(update=then))
+            if record.call.key == self._classifier.key(result):
+                return place, record.call
         if held and not self._overwrite:
             raise SlideError(
                 slide.path, f"{place} holds a different result. Use another folder, or --overwrite."
             )
-        result = self._classifier.classify(slide, result, progress, progress.silent())
-        save_result(result, place, slide.thumbnail())
-        return result.require_call()
+        return place, None
 
 
 def classify(
@@ -185,23 +212,25 @@ def predict(
 ) -> Predicted:
     """Write `out/predictions.csv` and a folder for each slide. Finished slides are skipped."""
     runtime, paths, folder = resolve(Runtime, **options), find_slides(slides), Path(out)
-    card, names = read_card(Path(model)), dict(zip(paths, unique_names(paths), strict=True))
+    card = read_card(Path(model))
     verify_weights(Path(model), card)
     require_writable(folder)
     if not overwrite:
         require_own_folder(folder, card.identity, card.classes)
+    names = name_results(folder, paths, fingerprint_of)
+    for path, name in names.items() if overwrite else ():
+        spare_reviewed(folder / name, path, fingerprint_of)
     make = partial(Prediction, Path(model).absolute(), folder.absolute(), overwrite)
     encoder = None if card.settings.votes else card.settings.encoder
-    calls: dict[str, Call] = {}
+    batch = Batch(make, runtime, names, folder.absolute(), "Classifying", encoder)
+    done: dict[Path, tuple[str, Call]] = {}
     failures: list[SlideError] = []
     try:
-        failures = spread(
-            Batch(make, runtime, names, folder.absolute(), "Classifying", encoder),
-            lambda path, call: calls.update({names[path]: call}),
-            progress or Progress(),
-        )
+        failures = spread(batch, done.__setitem__, progress or Progress())
     finally:
-        if calls or failures:
-            failed = {failure.path: names[failure.path] for failure in failures}
-            update_predictions(folder, card.identity, card.classes, calls, failed)
-    return Predicted({name: calls[name] for name in names.values() if name in calls}, failures)
+        calls = dict(done[path] for path in paths if path in done)
+        failed = {failure.path: names[failure.path] for failure in failures}
+        gone = [n for path, n in failed.items() if is_outdated(folder / n, path, fingerprint_of)]
+        models = update_predictions(folder, calls, gone, card.classes) if calls or failures else 0
+    mixed = f"{folder} holds the calls of {models} models. {PREDICTIONS} says which made each."
+    return Predicted(calls, failures, [mixed] * (models > 1))

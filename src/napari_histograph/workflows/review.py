@@ -15,6 +15,7 @@ from napari_histograph.errors import (
     StorageError,
 )
 from napari_histograph.files.discovery import fold, tidy
+from napari_histograph.files.identity import same_slide
 from napari_histograph.files.tables import write_table
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide, SlideInfo
@@ -30,6 +31,7 @@ from napari_histograph.storage.results import (
 )
 
 _LEVELS_SEARCHED = 3
+_REPLACED = "is no longer the slide that was reviewed, so it gets no label."
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,11 @@ class Item:
 
     @property
     def decided(self) -> bool:
-        return self.decision is not None and self.decision.status != "noted"
+        """Not if the call has changed since."""
+        said = self.decision
+        return bool(
+            said and said.status != "noted" and said.is_on(self.call.model, self.call.prediction)
+        )
 
     @property
     def rank(self) -> tuple[bool, float, str]:
@@ -90,7 +96,9 @@ def _latest(folder: Path) -> tuple[Path, Record]:
 
 
 def _revises(slide: SlideInfo, call: Call, record: Record) -> bool:
-    return (slide.fingerprint, call.model) == (record.slide.fingerprint, record.call.model)
+    return (
+        same_slide(slide.fingerprint, record.slide.fingerprint) and call.model == record.call.model
+    )
 
 
 def reopen(folder: str | Path) -> Result:
@@ -157,24 +165,51 @@ def _now() -> datetime:
     return datetime.now().astimezone().replace(microsecond=0)
 
 
-def write_labels(results: Path, path: Path, overwrite: bool) -> None:
-    """The accepted and overridden slides, as a sheet that training takes."""
+def write_labels(results: Path, path: Path, overwrite: bool) -> list[SlideError]:
+    """The accepted and overridden slides, as a sheet that training takes. Returns any left out."""
     found = worklist(results)
     if found.problems:  # The sheet would lack a decision, and not say so.
         raise StorageError(found.problems[0])
-    rows = []
+    rows, left_out, patients = [], [], reviews.patients_in(results)
     for item in sorted(found.items, key=lambda item: fold(item.folder.name)):
         if (said := item.decision) and said.label:
-            slide = next(filter(Path.exists, _places(item.slide, results)), item.slide.path)
+            if (slide := _whereabouts(item.slide, results)) is None:
+                left_out.append(SlideError(item.slide.path, _REPLACED))
+                continue
             facts = [said.status, said.note, said.time.isoformat()]
             facts += [said.prediction, "; ".join(said.flags), said.model]
-            rows.append([str(slide), said.label, "", item.slide.mpp, *facts])
+            rows.append(
+                [
+                    str(slide),
+                    said.label,
+                    patients.get(read_record(item.folder).slide.fingerprint),
+                    item.slide.mpp,
+                    *facts,
+                ]
+            )
     if not rows:
-        raise StorageError(f"{results}: has no slide that was accepted or overridden.")
+        none = f"{results}: has no slide that was accepted or overridden."
+        raise StorageError(" ".join(map(str, left_out)) or none)
     if path.exists() and not overwrite:
         raise OccupiedError(path, "exists")
     header = ["slide", "label", "patient", "mpp", "decision", "note", "time"]
     write_table(path, [*header, "model_call", "model_flags", "model"], rows)
+    return left_out
+
+
+def _whereabouts(slide: SlideInfo, results: Path) -> Path | None:
+    """Where it is or, if it is out of reach, where it was. None if another has taken its place."""
+    for path in filter(Path.exists, _places(slide, results)):
+        if (found := fingerprint_of(path)) and same_slide(found, slide.fingerprint):
+            return path
+    return None if slide.path.exists() else slide.path
+
+
+def fingerprint_of(path: Path) -> str | None:
+    """None if it cannot be read."""
+    with suppress(SlideError), open_slide(path) as slide:
+        return slide.info().fingerprint
+    return None
 
 
 def slide_of(
@@ -203,7 +238,7 @@ def slide_of(
 
 def _same_slide(slide: SlideInfo, path: Path) -> tuple[Slide, SlideInfo]:
     opened = open_slide(path)
-    if (info := opened.info()).fingerprint != slide.fingerprint:
+    if not same_slide((info := opened.info()).fingerprint, slide.fingerprint):
         opened.close()
         raise SlideError(path, "is not the slide that this result came from.")
     return opened, info
@@ -212,8 +247,7 @@ def _same_slide(slide: SlideInfo, path: Path) -> tuple[Slide, SlideInfo]:
 def _places(slide: SlideInfo, results: Path | None) -> Iterator[Path]:
     """Where it was said to be, where it was, and where it would be if it moved with others."""
     moved = reviews.moved_slides(results) if results else {}
-    if slide.fingerprint in moved:
-        yield moved[slide.fingerprint]
+    yield from (path for own, path in moved.items() if same_slide(own, slide.fingerprint))
     yield slide.path
     nearby = [*moved.values(), *([results.absolute() / "_"] if results else [])]
     parts = slide.path.as_posix().replace("\\", "/").split("/")  # It may be another system's.
