@@ -258,6 +258,7 @@ def test_a_drawing_at_the_far_corner_of_a_huge_slide_lands_on_its_pixels(window,
     assert window.viewer.layers.save(str(tmp_path / "a.geojson"))
     (found,) = hg.read_annotations(tmp_path / "a.geojson")
     assert found.shape.bounds == pytest.approx(corners[:, ::-1].ravel(), abs=0.1)
+    window.slide.workspace.notebook.remove("mine")
     window.slide.annotations.load(tmp_path / "a.geojson")
     window.settle()
     layer = window.viewer.layers["Annotations: mine"]

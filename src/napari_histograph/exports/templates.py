@@ -8,4 +8,5 @@ from napari_histograph.result import percent
 def render(page: str, **values: object) -> str:
     templates = Environment(loader=PackageLoader(__package__ or "", "."), autoescape=True)
     templates.filters["percent"] = percent
-    return templates.get_template(page).render(values)
+    # A file's name need not be UTF-8.
+    return templates.get_template(page).render(values).encode(errors="backslashreplace").decode()
