@@ -58,9 +58,10 @@ def test_every_layer_shows_a_patchs_value_at_that_patch(window, model, slide):
     for index, centre in enumerate(result.grid.centres):
         world = (centre[::-1] - 10) * 0.5  # The last column's patches crowd those before them.
         evidence = layers["Evidence for tumour"].get_value(world, world=True)
-        assert evidence == result.explanation.evidence[index, 1]
+        on_tissue = layers["Tissue"].get_value(world, world=True)
+        assert evidence == result.explanation.evidence[index, 1] * on_tissue
         cluster = layers["Clusters, level 2"].get_value(world, world=True)
-        assert cluster == result.explanation.clusters[index, 1]
+        assert cluster == result.explanation.clusters[index, 1] * on_tissue
         node = layers["Graph nodes"].data_to_world(layers["Graph nodes"].data[index])
         assert node == tuple(centre[::-1] * 0.5)
     evidence = layers["Evidence for tumour"]

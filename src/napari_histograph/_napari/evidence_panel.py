@@ -20,6 +20,7 @@ from napari_histograph._napari.verdict import Verdict
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.exports import names
 from napari_histograph.exports.legends import legend
+from napari_histograph.imaging.slide import NO_POSITIONS
 
 _SLIDE_ALONE = "The slide alone"
 
@@ -37,7 +38,8 @@ class EvidencePanel(QWidget):
         self.top_button = button("Top patches", lambda: self.gallery.show_strongest(self._label()))
         jumps = row(self.back_button, self.next_button, self.top_button)
         beside = row(self.overview, column(self.shown, self.legend, self.place, jumps))
-        lay_out(self, self.verdict, self.second, beside, self.gallery, self.tally)
+        self.unplaced = TextLabel()
+        lay_out(self, self.verdict, self.second, self.unplaced, beside, self.gallery, self.tally)
         self._peaks: list[int] = []
         self._at, self._covered, self._marked = -1, "", ""
         actions = {"R": lambda: self._jump(1), "Shift+R": lambda: self._jump(-1), "S": self._peek}
@@ -55,6 +57,10 @@ class EvidencePanel(QWidget):
         self.setVisible(call is not None)
         self.verdict.show_call(call)
         self.second.setText(findings.second_opinion(result) if result else "")
+        placed = result is None or result.slide.positioned
+        self.unplaced.setText("" if placed else NO_POSITIONS)
+        for part in (self.overview, self.back_button, self.next_button):
+            part.setVisible(placed)
         self.tally.refresh()
         self.shown.blockSignals(True)
         self.shown.clear()
@@ -90,7 +96,8 @@ class EvidencePanel(QWidget):
             strong = findings.strengths(result)[:, result.call.classes.index(self._marked)]
             peaks = [peak for peak in self._peaks if strong[peak] >= findings.EVIDENCE_SHARE]
             self.overview.mark(findings.centres(result)[peaks])
-            self.place.setText(f"Strong regions: {len(peaks) or 'none'}")
+            count = f"Strong regions: {len(peaks) or 'none'}"
+            self.place.setText(count if result.slide.positioned else "")
 
     def _label(self) -> str:
         """The class whose evidence is drawn, or else the likeliest finding."""
@@ -100,7 +107,7 @@ class EvidencePanel(QWidget):
         return next(drawn, self._marked or call.finding)
 
     def _jump(self, step: int) -> None:
-        if self.workspace.result and self.workspace.result.call:
+        if (result := self.workspace.result) and result.call and result.slide.positioned:
             self._at = (max(self._at, 0) if step < 0 else self._at) + step
             self._at %= len(self._peaks)
             self.workspace.view.go_to(self._peaks[self._at])

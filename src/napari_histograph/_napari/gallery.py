@@ -76,7 +76,7 @@ class Gallery(QWidget):
             self.name.show()
             self._show(
                 f"Cluster {cluster} has {found.patches:,} of {len(result.grid):,} patches, "
-                f"{found.extent()} of tissue. The most typical:",
+                f"{found.extent()} in all. The most typical:",
                 result.explanation.typical_patches(level, cluster, COUNT),
             )
 

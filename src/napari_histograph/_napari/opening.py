@@ -12,6 +12,7 @@ from napari_histograph._napari.outline_layers import annotation_layers
 from napari_histograph._napari.placement import LayerData
 from napari_histograph.files.discovery import READABLE, is_slide_folder, is_zarr
 from napari_histograph.imaging.readers import open_slide
+from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.review import Review
 from napari_histograph.storage.results import RECORD, result_folders
 from napari_histograph.storage.reviews import outlines_folder, read_outlines
@@ -66,6 +67,6 @@ def ask_for_slide(parent: QWidget | None, title: str) -> Path | None:
     return next(filter(is_zarr, Path(chosen).parents), Path(chosen)) if chosen else None
 
 
-def show_scale_bar(viewer: Any) -> None:
-    viewer.canvas.overlays.scale_bar.visible = True
+def show_scale_bar(viewer: Any, slide: SlideInfo) -> None:
+    viewer.canvas.overlays.scale_bar.visible = slide.positioned
     viewer.canvas.overlays.scale_bar.box = True

@@ -72,7 +72,7 @@ def _read_for_viewer(path: str | Path) -> list[LayerData]:
             raise
         prepared = prepare(path, moved)
     if viewer:
-        show_scale_bar(viewer)
+        show_scale_bar(viewer, prepared.document.info)
     if workspace:
         workspace.close_slide()
     return prepared.all_layers()

@@ -131,7 +131,7 @@ class SlideDock(AnalysingDock):
             if document
             else "Or drop a slide or a photograph on the window."
         )
-        asked = document is not None and document.slide.mpp is None
+        asked = document is not None and document.slide.mpp is None and document.info.positioned
         self.slide_mpp.visible = asked
         self.slide_mpp.value = f"{document.info.mpp or ''}" if document and asked else ""
 

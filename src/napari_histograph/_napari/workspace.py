@@ -202,7 +202,7 @@ class Workspace(QObject):
         self.overlays.switch(document)
         if document:
             self.viewer.layers.selection.active = self.layer(SLIDE)
-            show_scale_bar(self.viewer)
+            show_scale_bar(self.viewer, document.info)
             self.view.show_all()
             shown = self.overlays.shown
             self.draw(dict(sorted(overlays.items(), key=lambda entry: entry[0] != shown)))

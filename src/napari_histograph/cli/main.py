@@ -134,7 +134,7 @@ def extract(
     overwrite: o.Overwrite = False,
     json: o.Json = False,
 ) -> None:
-    """Write patch features, in the layout that CLAM and TRIDENT read."""
+    """Write patch features, in TRIDENT's layout."""
     done = _run("extract", locals())
     facts = {"slides": len(done.files), "patches": done.patches, "seconds": done.seconds}
     line = f"Slides: {len(done.files)}. Patches: {done.patches:,}. Seconds: {done.seconds:.1f}."

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from napari_histograph.cohort.names import spelling_key as spelling_key
 from napari_histograph.errors import SlideError
 from napari_histograph.files.discovery import fold
 

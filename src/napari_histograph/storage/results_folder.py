@@ -141,27 +141,36 @@ def require_own_folder(folder: Path, model: str, classes: Sequence[str]) -> None
     ) or any(
         not prediction_row(row["slide"], calls[row["slide"]]).items() <= row.items()
         for row in rows
-        if row["slide"] in calls
+        if row["slide"] in calls and row.get("prediction")
     ):
         raise OccupiedError(folder / PREDICTIONS, "was edited, or is not this model's")
 
 
 def update_predictions(
-    folder: Path, new: Collection[str], gone: Collection[str] = (), classes: Sequence[str] = ()
+    folder: Path,
+    new: Collection[str],
+    gone: Collection[str] = (),
+    classes: Sequence[str] = (),
+    unfit: Mapping[str, str] | None = None,
 ) -> int:
     """Add the `new` results to those that the table lists. Returns how many models made them.
 
     If more than one did, a last column says which. A row with no result folder stays as it is: the
     user added it, or has cleared the folder away. `classes` head a table with no rows.
+    `unfit` gives the reason for each slide that gets no call.
     """
     with locked(folder / PREDICTIONS):  # Two runs may share the folder.
         _, old = read_predictions(folder / PREDICTIONS)
         old = [row for row in old if "slide" in row and row["slide"] not in gone]
-        records, listed = read_records(folder), {row["slide"] for row in old} | set(new)
+        listed = {row["slide"] for row in old if row.get("prediction")} | set(new)
+        records = {name: each for name, each in read_records(folder).items() if name in listed}
         rows = [
             prediction_row(name, record.call) | {_MODEL: record.call.model}
             for name, record in sorted(records.items())
-            if name in listed
+        ]
+        blank = dict.fromkeys(predictions_header(classes), "")
+        old += [
+            blank | {"slide": n, "flags": f"no call: {why}"} for n, why in (unfit or {}).items()
         ]
         rows += [row for row in old if row["slide"] not in records]
         columns = [name for row in rows for name in row] or predictions_header(classes)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_histograph.files.tables import unprotect, write_table
+from napari_histograph.imaging.feature_layouts import row_numbers
 from napari_histograph.result import Call, Result
 
 PATCHES, TILES, PREDICTIONS = "patches.csv", "tiles.csv", "predictions.csv"
@@ -29,6 +30,8 @@ def _write_patches(result: Result, path: Path) -> None:
     grid = result.grid
     header = ["x", "y", "size"]
     columns = [*grid.coords.T.tolist(), [grid.size] * len(grid)]
+    if not result.slide.positioned:
+        header, columns = ["row"], [row_numbers(grid).tolist()]
     if result.call and (explanation := result.explanation):
         header += [f"cluster_{level + 1}" for level in range(explanation.clusters.shape[1])]
         header += [f"evidence_{name}" for name in result.call.classes]

@@ -109,6 +109,11 @@ def _write(
     opener: Callable[[], Slide],
     layers: Collection[str] | None,
 ) -> None:
+    if format in ("geojson", "regions", "ome-zarr") and not result.slide.positioned:
+        raise SettingsError(
+            f"{result.slide.path.name}: gives no positions, so it has no regions to export. "
+            "Use the format csv, which has a line for each of its rows, or report."
+        )
     if format == "geojson":
         write_annotations(regions(result, layers), path, result.slide.corner)
     elif format == "regions":
@@ -224,9 +229,10 @@ def _export_slide(
             save_result(result, place, slide.thumbnail())
             reviews.save_review(place, result.slide, result.require_call().model, result.review)
         progress.report("Exporting", 0.3)
-        found = regions(result, progress=progress)
-        write_annotations(found, geojson, result.slide.corner)
-        write_region_table(found, table)
+        if result.slide.positioned:
+            found = regions(result, progress=progress)
+            write_annotations(found, geojson, result.slide.corner)
+            write_region_table(found, table)
         progress.report("Exporting", 0.7)
         write_report(result, slide, whole := backdrop(slide), report, progress)
     progress.report("Exporting", 0.9)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_histograph.cohort.cohort import spelling_key
+from napari_histograph.cohort.names import spelling_key
 from napari_histograph.errors import CohortError, OccupiedError
 from napari_histograph.files.discovery import fold, unique_names
 from napari_histograph.imaging.slide import Slide

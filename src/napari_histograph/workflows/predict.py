@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from napari_histograph.errors import SlideError
+from napari_histograph.errors import SlideError, UnfitError
 from napari_histograph.features.appearance import FILTERS, appearance, feature_appearance
 from napari_histograph.files.atomic import require_writable
 from napari_histograph.files.discovery import find_slides, is_feature_file
@@ -18,7 +18,7 @@ from napari_histograph.imaging.tissue import Tissue
 from napari_histograph.methods.familiarity import is_strange
 from napari_histograph.progress import Progress
 from napari_histograph.result import CLOSE_CALL, RULES_DISAGREE, UNFAMILIAR, Call, Region, Result
-from napari_histograph.settings import Runtime, resolve
+from napari_histograph.settings import Recipe, Runtime, resolve
 from napari_histograph.storage.cache import locked
 from napari_histograph.storage.card import TileFacts, read_card
 from napari_histograph.storage.model import verify_weights
@@ -38,7 +38,7 @@ from napari_histograph.workflows.graph_family import GraphCaller
 from napari_histograph.workflows.preview import Preview
 from napari_histograph.workflows.review import fingerprint_of
 from napari_histograph.workflows.spread import Batch, spread
-from napari_histograph.workflows.survey import Surveyor, require_patches, within
+from napari_histograph.workflows.survey import Surveyor, require_fit, require_patches, within
 from napari_histograph.workflows.tile_family import TileCaller
 
 _CLOSE_CALL = 0.2
@@ -69,6 +69,14 @@ class _Classifier:
 
     def key(self, result: Result) -> str:
         return digest(self.identity, self._caller.key(result))
+
+    def require_fit(self, slide: Slide, result: Result) -> None:
+        def familiar() -> bool:
+            known = self._caller.familiarity
+            judged = FILTERS in known and bool(known[FILTERS].limit.isfinite())
+            return judged and not is_strange(known, appearance(slide, result))
+
+        require_fit(slide, result, familiar)
 
     def classify(
         self,
@@ -123,11 +131,16 @@ class _Classifier:
             CLOSE_CALL: call.lead < _CLOSE_CALL,
             RULES_DISAGREE: len(set(verdict.rules)) > 1,
             "tissue repainted": result.tissue.repainted,
+            "no positions": not result.slide.positioned and _joins_by_place(card.settings),
             "region only": result.region is not None,
             "unfinished": unfinished,
         }
         call = call.model_copy(update={"flags": tuple(filter(flags.get, flags))})
         return replace(result, call=call, model=self._folder)
+
+
+def _joins_by_place(recipe: Recipe) -> bool:
+    return recipe.graph != "feature" and recipe.method in ("diffpool", "gcn-mean", "gcn-max")
 
 
 class Prediction:
@@ -144,6 +157,7 @@ class Prediction:
     def __call__(
         self, name: str, slide: Slide, result: Result, progress: Progress
     ) -> tuple[str, Call]:
+        self._classifier.require_fit(slide, result)  # Whatever call an earlier release stored.
         place, finished = self._look(name, result)
         if finished:
             return place.name, finished
@@ -163,10 +177,10 @@ class Prediction:
             if not holds_another_slide(place, slide):
                 break
         if record := intact_record(place):
-            if record.slide.fingerprint == sampled_part(slide.fingerprint) != slide.fingerprint:
-                then = {"revision": sampled_part(slide.revision)}  # As version 1 knew the slide.
-                result = replace(result, slide=slide.model_copy(update=then))
-            if record.call.key == self._classifier.key(result):
+            # Version 1 knew a large file by the sampled part of its revision alone.
+            then = slide.model_copy(update={"revision": sampled_part(slide.revision)})
+            keys = (self._classifier.key(replace(result, slide=each)) for each in (slide, then))
+            if record.call.key in keys:
                 return place, record.call
         if held and not self._overwrite:
             raise SlideError(
@@ -198,6 +212,7 @@ def classify(
     classifier = _Classifier(Path(model), runtime)
     with open_slide(slide, runtime.slide_mpp) as opened:
         result = require_patches(classifier.surveyor.survey(opened, tissue))
+        classifier.require_fit(opened, within(result, region))
         return classifier.classify(opened, result, progress, progress, preview, earlier, region)
 
 
@@ -231,6 +246,8 @@ def predict(
         calls = dict(done[path] for path in paths if path in done)
         failed = {failure.path: names[failure.path] for failure in failures}
         gone = [n for path, n in failed.items() if is_outdated(folder / n, path, fingerprint_of)]
-        models = update_predictions(folder, calls, gone, card.classes) if calls or failures else 0
+        unfit = {names[f.path]: f.reason for f in failures if isinstance(f, UnfitError)}
+        update = partial(update_predictions, folder, calls, [*gone, *unfit], card.classes, unfit)
+        models = update() if calls or failures else 0
     mixed = f"{folder} holds the calls of {models} models. {PREDICTIONS} says which made each."
     return Predicted(calls, failures, [mixed] * (models > 1))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from napari_histograph.cohort.cohort import spelling_key
+from napari_histograph.cohort.names import spelling_key
 from napari_histograph.errors import (
     MovedError,
     OccupiedError,
