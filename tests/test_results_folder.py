@@ -167,6 +167,52 @@ def test_a_name_that_is_not_utf_8_gets_a_row_a_review_and_exports(model, pair, o
     assert export_folder(out, tmp_path / "exported") == []
 
 
+def exported_patients(out, tmp_path):
+    for item in hg.worklist(out).items:
+        hg.decide(item.folder, "accepted")
+    return list(table(hg.export(out, "labels", tmp_path / "labels.csv", overwrite=True)).patient)
+
+
+@pytest.mark.parametrize(
+    ("layout", "expected"),
+    [
+        (("normal/Ada/x.tif", "tumour/Bo/y.tif"), ["Ada", "Bo"]),
+        (("case 7/x.tif", "case 9/y.tif"), ["case 7", "case 9"]),
+        (("normal/40X/x.tif", "tumour/40X/y.tif"), ["", ""]),
+        (("normal/x.tif", "tumour/y.tif"), ["", ""]),
+    ],
+)
+def test_patients_come_from_folders_that_are_theirs(model, pair, out, tmp_path, layout, expected):
+    for path, name in zip(pair, layout, strict=True):
+        os.renames(path, tmp_path / "new" / name)
+    hg.predict(model, tmp_path / "new", out)
+    assert exported_patients(out, tmp_path) == expected
+
+
+@pytest.mark.parametrize("label", ["", ",Diagnosis"])
+def test_a_sheets_patients_reach_the_labels_and_the_next_training(
+    model, pair, out, tmp_path, label
+):
+    (sheet := tmp_path / "sheet.csv").write_text(f"Slide,MRN{label}\na/S1,007\nb/S1,=12\n")
+    assert list(hg.predict(model, pair, out).calls) == list(hg.predict(model, sheet, out).calls)
+    hg.predict(model, pair, out)
+    assert exported_patients(out, tmp_path) == ["007", "'=12"]
+    assert hg.check(tmp_path / "labels.csv").patients == 2
+    export_all(hg.reopen(out / "a_S1"), tmp_path / "copy", field(9), source=out / "a_S1")
+    assert exported_patients(tmp_path / "copy", tmp_path) == ["007"]
+
+
+def test_the_command_takes_patients_from_a_sheet_or_a_pattern(model, pair, out, tmp_path):
+    (sheet := tmp_path / "sheet.csv").write_text("slide,who\nS1,Ada\nelsewhere,Bo\n")
+    for options, expected in (
+        ([sheet, "--slides", pair[0].parent, "--patient-column", "who"], "Ada"),
+        ([pair[0], "--patient-pattern", r"\d"], "1"),
+    ):
+        command = ["predict", model, *options, "--out", out]
+        assert CliRunner().invoke(app, list(map(str, command))).exit_code == 0
+        assert exported_patients(out, tmp_path) == [expected]
+
+
 @pytest.fixture
 def twins(tmp_path, monkeypatch):
     """Uncompressed, of one size, name and time, and alike wherever they are sampled."""

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from magicgui.widgets import FileEdit
 from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QPlainTextEdit, QWidget
 
@@ -36,7 +37,13 @@ class BatchPanel(QWidget):
         self.model = folder_field("Model", hint="a folder from Train")
         tip = "A folder of results to review, or a new one to classify into."
         self.results = folder_field("Results", tip, "new, or to go on with")
-        self._form = form(self.slides, self.model, self.results)
+        self.sheet = FileEdit(
+            label="Patients sheet",
+            tooltip="With a column each for the slide and its patient, for the reviewed labels.",
+            nullable=True,
+        )
+        self.sheet.line_edit.native.setPlaceholderText("optional")
+        self._form = form(self.slides, self.sheet, self.model, self.results)
         self.advanced = Advanced("slide_mpp", "model_mpp", "device", "weights")
         self.start_button = button("Classify the folder", self._start)
         self.folding = Folding("Folders", self._form.native, self.advanced, self.start_button)
@@ -99,13 +106,13 @@ class BatchPanel(QWidget):
         if not (model and slides and out):
             self.jobs.say("Choose the slides, a model, and a folder for the results.", problem=True)
             return
-        options = self.advanced.options()
+        options, sources = self.advanced.options(), [slides, *filter(None, [path_of(self.sheet)])]
         self.workspace.choose_runtime(options)
         self._settle.stop()
         self._chosen()
         self.jobs.start(
             lambda progress: api.predict(
-                model, slides, out, overwrite=overwrite, progress=progress, **options
+                model, sources, out, overwrite=overwrite, progress=progress, **options
             ),
             self._finished,
             replace=partial(self._start, overwrite=True),

@@ -244,8 +244,17 @@ def evaluate(
 @app.command()
 def predict(
     model: Annotated[Path, typer.Argument(help="A folder from `train`.")],
-    slides: o.Slides,
+    slides: Annotated[
+        list[Path], typer.Argument(help="Slides or folders, and any sheet of their patients.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder for the results.")],
+    more: Annotated[
+        Path | None, typer.Option("--slides", help="Where a sheet's slides are, as for `train`.")
+    ] = None,
+    slide_column: o.SlideColumn = None,
+    patient_column: o.PatientColumn = None,
+    patients: o.Patients = None,
+    patient_pattern: o.PatientPattern = None,
     slide_mpp: o.SlideMpp = None,
     model_mpp: o.ModelMpp = None,
     device: o.Device = None,
@@ -257,6 +266,7 @@ def predict(
     json: o.Json = False,
 ) -> None:
     """Classify slides. Those already classified in the same way are skipped."""
+    slides = [*slides, *filter(None, [more])]
     done = _run("predict", locals())
     calls = {
         name: {"prediction": call.prediction, "probabilities": call.by_class, "flags": call.flags}

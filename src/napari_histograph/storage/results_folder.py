@@ -15,7 +15,7 @@ from napari_histograph.files.tables import write_table
 from napari_histograph.imaging.slide import SlideInfo
 from napari_histograph.storage.cache import locked
 from napari_histograph.storage.results import Record, read_record, result_folders
-from napari_histograph.storage.reviews import copy_notes, is_reviewed
+from napari_histograph.storage.reviews import add_patients, copy_notes, is_reviewed
 from napari_histograph.storage.tables import (
     PREDICTIONS,
     prediction_row,
@@ -126,6 +126,12 @@ def set_aside(folder: Path) -> None:
 def _unused(path: Path, ending: str) -> Path:
     names = (f"{path.name}-{ending}" + f"-{number}" * (number > 1) for number in count(1))
     return next(other for other in map(path.with_name, names) if not other.exists())
+
+
+def note_patients(folder: Path, patients: Mapping[str, str | None]) -> None:
+    """By the results' names. One that is not known leaves what was noted before."""
+    known = {name: patient for name, patient in patients.items() if patient}
+    add_patients(folder, {read_record(folder / n).slide.fingerprint: known[n] for n in known})
 
 
 def require_own_folder(folder: Path, model: str, classes: Sequence[str]) -> None:

@@ -158,7 +158,7 @@ def patients_in(results: Path) -> dict[str, str]:
     return _read(_Notes, results / _NOTES).patients
 
 
-def note_patients(results: Path, patients: Mapping[str, str]) -> None:
+def add_patients(results: Path, patients: Mapping[str, str]) -> None:
     if patients:
         _change(_Notes, results / _NOTES, lambda old: {"patients": {**old.patients, **patients}})
 

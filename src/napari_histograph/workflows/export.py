@@ -210,7 +210,7 @@ def _adding(
             update_predictions(folder, names, (), call.classes)
             known = reviews.patients_in(results) if results else {}
             slides = (record.slide.fingerprint for record in read_records(folder).values())
-            reviews.note_patients(folder, {own: known[own] for own in slides if own in known})
+            reviews.add_patients(folder, {own: known[own] for own in slides if own in known})
 
 
 def _files(place: Path) -> list[Path]:

@@ -16,6 +16,7 @@ from napari_histograph.result import UNFAMILIAR, Call, Result
 from napari_histograph.storage.card import ModelCard
 from napari_histograph.storage.results_folder import (
     holds_another_study,
+    note_patients,
     possible_names,
     require_own_folder,
     set_aside,
@@ -59,6 +60,7 @@ def try_models(
         prediction = Prediction(model, results, overwrite, found.settings)
         called, calls = _call(called, prediction, names, progress)
         update_predictions(results, [names[path] for path in calls])
+        note_patients(results, {names[case.slide]: case.patient for case in called.cohort.cases})
         said[titles[model]] = card, calls, results
     trials = {
         title: Trial(card.settings, [_run(called, calls)], results=results)

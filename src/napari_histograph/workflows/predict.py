@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from napari_histograph.cohort.roster import read_roster
 from napari_histograph.errors import SlideError, UnfitError
 from napari_histograph.features.appearance import FILTERS, appearance, feature_appearance
 from napari_histograph.files.atomic import require_writable
-from napari_histograph.files.discovery import find_slides, is_feature_file
+from napari_histograph.files.discovery import is_feature_file
 from napari_histograph.files.identity import digest, sampled_part
 from napari_histograph.fusion import RULES
 from napari_histograph.imaging.readers import open_slide
@@ -18,7 +19,7 @@ from napari_histograph.imaging.tissue import Tissue
 from napari_histograph.methods.familiarity import is_strange
 from napari_histograph.progress import Progress
 from napari_histograph.result import CLOSE_CALL, RULES_DISAGREE, UNFAMILIAR, Call, Region, Result
-from napari_histograph.settings import Recipe, Runtime, resolve
+from napari_histograph.settings import CohortSettings, Recipe, Runtime, resolve
 from napari_histograph.storage.cache import locked
 from napari_histograph.storage.card import TileFacts, read_card
 from napari_histograph.storage.model import verify_weights
@@ -27,6 +28,7 @@ from napari_histograph.storage.results_folder import (
     holds_another_slide,
     is_outdated,
     name_results,
+    note_patients,
     possible_names,
     require_own_folder,
     spare_reviewed,
@@ -225,8 +227,15 @@ def predict(
     progress: Progress | None = None,
     **options: Any,
 ) -> Predicted:
-    """Write `out/predictions.csv` and a folder for each slide. Finished slides are skipped."""
-    runtime, paths, folder = resolve(Runtime, **options), find_slides(slides), Path(out)
+    """Write `out/predictions.csv` and a folder for each slide. Finished slides are skipped.
+
+    Patients are noted for the sheet of labels. They come from a sheet among `slides`, from
+    subfolders, or from a `patient_pattern`.
+    """
+    whose = {name: options.pop(name, None) for name in CohortSettings.model_fields}
+    runtime, folder = resolve(Runtime, **options), Path(out)
+    patients = read_roster(slides, resolve(CohortSettings, options.get("config"), **whose))
+    paths = list(patients)
     card = read_card(Path(model))
     verify_weights(Path(model), card)
     require_writable(folder)
@@ -249,5 +258,6 @@ def predict(
         unfit = {names[f.path]: f.reason for f in failures if isinstance(f, UnfitError)}
         update = partial(update_predictions, folder, calls, [*gone, *unfit], card.classes, unfit)
         models = update() if calls or failures else 0
+        note_patients(folder, {name: patients[path] for path, (name, _) in done.items()})
     mixed = f"{folder} holds the calls of {models} models. {PREDICTIONS} says which made each."
     return Predicted(calls, failures, [mixed] * (models > 1))
