@@ -1,4 +1,6 @@
+import csv
 import os
+import re
 
 import h5py
 import numpy as np
@@ -7,7 +9,7 @@ import torch
 from test_feature_files import CELLS, ROW_BY_ROW, clam, fill, values, write
 
 import napari_histograph as hg
-from napari_histograph.errors import SlideError
+from napari_histograph.errors import SettingsError, SlideError
 from napari_histograph.files.discovery import find_slides
 
 QUICK = {"epochs": 2, "ensemble": False}
@@ -178,3 +180,27 @@ def test_a_pt_file_is_exported_as_hdf5_with_no_coords(trained, tmp_path):
     with h5py.File(hg.export(result, "hdf5", tmp_path / "out.h5")) as file:
         assert list(file) == ["features"]
         assert np.array_equal(file["features"], EXACT.numpy())
+
+
+def test_a_result_gives_rows_and_no_places_or_areas(trained, tmp_path):
+    rows = values(99)
+    rows[7] += 4
+    hg.predict(trained.folder, npy(tmp_path / "a", rows), tmp_path / "out", slide_mpp=0.5)
+    with (tmp_path / "out/a/patches.csv").open(encoding="utf-8-sig") as file:
+        table = list(csv.DictReader(file))
+    assert [line["row"] for line in table] == list(map(str, range(12)))
+    assert "x" not in table[0]
+    assert max(table, key=lambda line: float(line["evidence_tumour"]))["row"] == "7"
+    page = hg.export(tmp_path / "out/a", "report", tmp_path / "a.html").read_text()
+    assert "No positions" in page
+    assert "<p>7, " in page
+    assert not re.search("mm²|µm| pixels", page)
+    for format in ("geojson", "regions", "ome-zarr"):
+        with pytest.raises(SettingsError, match="gives no positions"):
+            hg.export(tmp_path / "out/a", format, tmp_path / format)
+
+
+def test_a_model_that_learnt_with_positions_flags_a_call_without_them(tmp_path):
+    model = hg.train(fill(tmp_path / "cohort", clam), tmp_path / "model", **QUICK).folder
+    assert "no positions" in hg.classify(model, bare(tmp_path / "a.h5", values(99))).call.flags
+    assert "no positions" not in hg.classify(model, clam(tmp_path / "b.h5", values(99))).call.flags
