@@ -85,12 +85,12 @@ def test_a_cluster_has_one_area_and_all_have_no_more_than_the_tissue(result, tmp
         listed = {row["class"]: float(row["Area mm^2"]) for row in csv.DictReader(file)}
     root = zarr.open_group(hg.export(result, "ome-zarr", tmp_path / "a.ome.zarr"), mode="r")
     pixels, found = (
-        np.bincount(root["labels/clusters_1/0"][0].ravel()),
+        np.bincount(root["labels/clusters_1/0"][0].ravel(), minlength=256),
         findings.clusters(result, 1),
     )
     assert len(found) > 1
     for cluster in found:
-        assert cluster.area == pytest.approx(listed[f"Level 1 cluster {cluster.number}"])
+        assert cluster.area == pytest.approx(listed.get(f"Level 1 cluster {cluster.number}", 0))
         assert cluster.area == pytest.approx(pixels[cluster.number] * 0.004**2)
     assert 0.98 < sum(cluster.area for cluster in found) / listed["Tissue"] <= 1 + 1e-9
 

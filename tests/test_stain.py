@@ -93,5 +93,7 @@ def test_a_voting_model_applies_it_too(tmp_path):
         options = {"preset": "compact", "tile_size": 32, "epochs": 3, "precision": "float32"}
         model = hg.train(cohort, tmp_path / stain, stain=stain, **options).folder
         votes = [hg.classify(model, p, precision="float32").votes for p in (path, other)]
-        gaps.append(np.abs(votes[0].probabilities - votes[1].probabilities).mean())
+        # Against the spread among tiles, since a model that has learnt little says even odds.
+        gap = np.abs(votes[0].probabilities - votes[1].probabilities).mean()
+        gaps.append(gap / votes[0].probabilities[:, 0].std())
     assert gaps[1] < gaps[0] / 2
