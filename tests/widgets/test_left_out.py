@@ -1,5 +1,5 @@
 import numpy as np
-from drawings import section, write_tiff
+from drawings import field, glass, section, write_tiff
 
 import napari_histograph as hg
 
@@ -23,3 +23,11 @@ def test_ink_is_shown_with_its_reason_and_can_be_painted_back(window, model, tmp
     hg.predict(model, slide, tmp_path / "out")
     stored = hg.load_result(tmp_path / "out/inked").tissue
     assert np.array_equal(stored.left_out, before.tissue.left_out)
+
+
+def test_a_scrap_gets_its_reason_and_no_call(window, model, tmp_path):
+    pixels = glass()
+    pixels[300:500, 300:500] = field(200)
+    window.classified(write_tiff(tmp_path / "scrap.tif", pixels, 0.5), model)
+    assert "too little tissue for a call" in window.classify.jobs.message.text()
+    assert not (window.result and window.result.call)

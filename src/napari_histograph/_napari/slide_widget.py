@@ -57,7 +57,7 @@ class SlideWidget(SlideDock):
         result = self.workspace.result
         self.summary.setText(_describe(result) if result else "")
         self.legend.show_entries(legend(result, TISSUE) + FIXED[PATCHES] if result else [])
-        opened = self.workspace.document is not None
+        opened = bool(self.workspace.document or self.workspace.picture_in_view)
         self._welcome.setText("" if opened else _WELCOME)
         for part in (self.tissue_button, self.graph_button, self.annotations, self.advanced):
             part.setVisible(opened)
