@@ -111,6 +111,18 @@ def test_a_job_leaves_the_garbage_collector_alone(window):
     assert during == frozen
 
 
+def test_closing_a_slide_leaves_frozen_only_what_the_host_froze(window, slide):
+    window.drop(slide)
+    window.drop(slide)
+    assert gc.get_freeze_count() < 1000
+    gc.freeze()
+    try:
+        window.drop(slide)
+        assert gc.get_freeze_count() > 100_000
+    finally:
+        gc.unfreeze()
+
+
 def test_torch_and_triton_can_be_loaded_after_the_window_has_been_drawn(slide):
     code = (
         "import sys, napari, napari_histograph as hg; napari.Viewer().screenshot(flash=False);"

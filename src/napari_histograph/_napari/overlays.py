@@ -1,6 +1,10 @@
 """The layers over the open slide, changed one at a time so that the window never stands still."""
 
+import gc
+import sys
 from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,7 +18,8 @@ from napari_histograph._napari.placement import LayerData
 from napari_histograph.errors import SettingsError
 from napari_histograph.exports.names import REGION, SO_FAR, TISSUE
 
-_BREATH_MS = 15
+_BREATH_MS, _FULL_COLLECTION_EVERY = 15, 8
+_FROZEN_BY_PYTHON = 1000  # Python 3.12 keeps a few hundred immortal objects there.
 _KEPT = ("opacity", "name", "metadata", "units", "rgb", "visible", "vector_style")
 
 
@@ -32,7 +37,7 @@ class Overlays(QObject):
         self._stack, self._camera = viewer.layers, viewer.scene.camera
         self._outdated: set[str] = set()  # Layers that still hold the last slide's data.
         self._waiting: dict[str, LayerData] = {}
-        self._next = pause(self, self._put_next)
+        self._next, self._removals = pause(self, self._put_next), count(1)
         self.document: Document | None = None
         self.shown = self._shown_before = ""
 
@@ -94,9 +99,9 @@ class Overlays(QObject):
         self.remove([layer for layer, role in self if role in roles])
 
     def remove(self, unwanted: list[Any]) -> None:
-        """Together, or napari would collect all garbage for each, at 0.2 s a time."""
+        """Together, because napari collects garbage after each batch."""
         if unwanted:
-            with self._stack.batched_update():
+            with _quick_collection(next(self._removals)), self._stack.batched_update():
                 for layer in reversed(unwanted):
                     self._stack.remove(layer)
 
@@ -151,6 +156,23 @@ class Overlays(QObject):
         if role not in (TISSUE, REGION) and not role.startswith(layers.DRAWING):
             layer.editable = False
         self.added.emit(layer, role)
+
+
+@contextmanager
+def _quick_collection(number: int) -> Iterator[None]:
+    """Pass over old objects for the moment that layers go: with torch loaded they take 0.4 s.
+
+    Not if the host has frozen its own, which this would thaw; not on Windows, where some drivers
+    crash unless textures are collected; and not every time, or closed slides would never be freed.
+    """
+    quick = sys.platform != "win32" and number % _FULL_COLLECTION_EVERY
+    if quick := quick and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
+        gc.freeze()
+    try:
+        yield
+    finally:
+        if quick:
+            gc.unfreeze()
 
 
 def _update(layer: Any, data: Any, style: dict[str, Any]) -> None:
