@@ -95,6 +95,7 @@ def test_another_model_on_one_slide_loses_no_row_and_undoes_its_decision(
     assert rows(out, "model") == {"a_S1": first, "b_S1": done.calls["b_S1"].model}
     assert ("2 models" in done.warnings[0], decided(out)) == (True, {"a_S1"})
     assert hg.reopen(out / "b_S1").review.decision.model == first
+    assert "on an earlier call" in hg.export(out / "b_S1", "report", out / "r").read_text()
     assert not hg.predict(model, pair, out, overwrite=True).warnings
     assert ("model" in table(out / "predictions.csv"), len(decided(out))) == (False, 2)
 
@@ -179,6 +180,7 @@ def exported_patients(out, tmp_path):
         (("normal/Ada/x.tif", "tumour/Bo/y.tif"), ["Ada", "Bo"]),
         (("case 7/x.tif", "case 9/y.tif"), ["case 7", "case 9"]),
         (("normal/40X/x.tif", "tumour/40X/y.tif"), ["", ""]),
+        (("2024-01/2024-01_x.tif", "2024-02/2024-02_y.tif"), ["", ""]),
         (("normal/x.tif", "tumour/y.tif"), ["", ""]),
     ],
 )

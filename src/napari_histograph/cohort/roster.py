@@ -8,7 +8,7 @@ from pathlib import Path
 from napari_histograph.cohort.cohort import Case
 from napari_histograph.cohort.matching import _Index
 from napari_histograph.cohort.names import id_key, one_spelling
-from napari_histograph.cohort.patients import matched, named_as_patients
+from napari_histograph.cohort.patients import _named_otherwise, matched, named_as_patients
 from napari_histograph.cohort.reading import read_cohort
 from napari_histograph.cohort.sheet import Sheet
 from napari_histograph.cohort.table import WORKBOOKS
@@ -81,11 +81,12 @@ def _from_folders(
 ) -> dict[Path, str]:
     """Each slide's own folder, if that is named as a patient; else as training reads folders."""
     parents = [slide.parent.name for slide in slides]
-    found = {}
-    if settings.patients == "subfolders" or named_as_patients(
-        [Case(s, "") for s in slides], parents
-    ):
-        found = dict(zip(slides, parents, strict=True))
+    own = named_as_patients([Case(s, "") for s in slides], parents) and not _named_otherwise(
+        parents
+    )
+    found = (
+        dict(zip(slides, parents, strict=True)) if own or settings.patients == "subfolders" else {}
+    )
     for folder in filter(Path.is_dir, sources):
         with suppress(CohortError):  # It need not be laid out as a cohort.
             cases = read_cohort(folder, None, settings).cases
