@@ -168,7 +168,7 @@ def test_names_stay_text_and_a_lone_patient_is_trained_on_but_not_scored(tmp_pat
     write_tiff(folder / "rare/p51/blank.tif", glass(), 0.5)
     done = hg.evaluate(folder, tmp_path / "out", **QUICK)
     assert [failure.path.name for failure in done.failures] == ["blank.tif"]
-    assert "for want of a patient to test on: rare." in done.caveats[0]
+    assert "for want of a patient to test on: rare." in " ".join(done.caveats)
     assert done.parts[0][-1] == "training"
     assert "<i>" not in done.report.read_text(encoding="utf-8")
     assert set(pd.read_csv(tmp_path / "out/calls.csv").label) == {"'=1+1", "<i>"}

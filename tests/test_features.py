@@ -17,7 +17,7 @@ from torchvision.transforms.functional import normalize, to_tensor
 import napari_histograph as hg
 from napari_histograph.errors import Cancelled, ModelError, SettingsError
 from napari_histograph.features import network as encoders
-from napari_histograph.imaging.tiff import _Tiles
+from napari_histograph.imaging.tiff_level import TiffLevel
 from napari_histograph.imaging.tissue import Tissue
 
 EXACT = {"device": "cpu", "precision": "float32"}
@@ -88,13 +88,15 @@ def test_a_coarser_level_of_the_pyramid_shows_the_same_place(slide, tmp_path):
 
 
 def test_each_quarter_is_encoded_once_and_each_tile_decoded_once(tmp_path, encoded, monkeypatch):
-    decoded, samples = [], _Tiles.samples
-    monkeypatch.setattr(_Tiles, "samples", lambda t, i, s: decoded.append(i) or samples(t, i, s))
+    decoded, samples = [], TiffLevel.samples
+    monkeypatch.setattr(
+        TiffLevel, "samples", lambda t, s, *at: decoded.append(at) or samples(t, s, *at)
+    )
     found = hg.patch_graph(
         write_tiff(tmp_path / "a.tif", field(1120), 0.5, tile=(256, 256)), **EXACT
     )
     assert (len(found.grid), sum(encoded)) == (81, 100)
-    assert sorted(decoded) == list(range(25))
+    assert sorted(decoded) == list(np.ndindex(5, 5))
 
 
 def test_a_second_run_a_copy_and_another_classifier_encode_nothing(cohort, tmp_path, encoded):

@@ -90,7 +90,7 @@ def test_one_patient_or_one_class_gives_no_interval_and_no_auc():
 def temperature(logits, labels, patients=None):
     slides = range(len(labels))
     task = Classification("abc"[: logits.shape[1]], labels.tolist(), patients or slides)
-    return task.calibrate(logits, slides).temperature
+    return task.calibrate(lambda t: logits / t, slides, slides).temperature
 
 
 def test_calibration_undoes_a_known_overconfidence():
@@ -100,12 +100,19 @@ def test_calibration_undoes_a_known_overconfidence():
     assert temperature(4 * logits, labels) == pytest.approx(4, rel=0.05)
 
 
-@pytest.mark.parametrize("slides_each", [1, 10])
-def test_eight_patients_all_called_right_earn_nine_chances_in_ten(slides_each):
-    patients = [*range(8)] * slides_each
+def test_one_patients_many_slides_do_not_set_the_temperature():
+    """Three patients of each class in four are called right, one of them on a hundred slides."""
+    patients = [*range(8), *[7] * 99]
     labels = torch.tensor(patients) % 2
-    logits = 30 * torch.eye(2)[labels]
+    logits = torch.eye(2)[torch.where(torch.tensor(patients) < 2, 1 - labels, labels)]
     calibrated = (logits / temperature(logits, labels, patients)).softmax(dim=1)
+    assert calibrated[-1, 1] == pytest.approx(0.75, abs=0.01)
+
+
+def test_eight_slides_all_called_right_earn_nine_chances_in_ten():
+    labels = torch.arange(8) % 2
+    logits = 30 * torch.eye(2)[labels]
+    calibrated = (logits / temperature(logits, labels)).softmax(dim=1)
     assert calibrated[0, 0] == pytest.approx(0.9, abs=1e-3)
 
 

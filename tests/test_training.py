@@ -68,7 +68,7 @@ def test_class_weights_work_with_one_slide_a_step():
         network, steps, anneals, dtype = torch.nn.Linear(1, 2), 40, False, torch.float32
 
         def output_layers(self):
-            return [[self.network]]
+            return [self.network]
 
         def optimiser(self):
             return torch.optim.SGD(self.network.parameters(), 0.03)

@@ -68,9 +68,11 @@ def test_votes_export_in_every_format(voting_model, slide, tmp_path):
     shapes = {f["properties"]["name"]: shapely.geometry.shape(f["geometry"]) for f in features}
     x, y = (result.tiling.boxes[:, :2] + result.tiling.boxes[:, 2:] // 2).T
     votes = result.votes.probabilities.argmax(axis=1)
-    assert np.array_equal(shapely.contains_xy(shapes["Level 1 votes for tumour"], x, y), votes)
+    inside = result.tissue_raster.under(np.stack([x, y], axis=1))
+    drawn = shapely.contains_xy(shapes["Level 1 votes for tumour"], x + 0.5, y + 0.5)
+    assert np.array_equal(drawn, votes * inside)
     labels = zarr.open_group(hg.export(result, "ome-zarr", tmp_path / "b"))["labels/votes_1/0"]
-    assert np.array_equal(labels[0][y // 8, x // 8], votes + 1)
+    assert np.array_equal(labels[0][y // 8, x // 8], (votes + 1) * inside)
     assert "product" in hg.export(result, "report", tmp_path / "c").read_text()
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from napari_histograph.files.discovery import fold
 from napari_histograph.imaging.grid import Floats, Integers
 from napari_histograph.imaging.patch_map import Raster, paint
-from napari_histograph.result import Ballot, Call, Result, percent
+from napari_histograph.result import Ballot, Call, Result
 
 # A patch counts as evidence from this share of the model's scale.
 EVIDENCE_SHARE = 0.25
@@ -38,7 +38,7 @@ def _remembered(find: _Finder) -> _Finder:
 
 def headline(call: Call) -> str:
     """For where its flags are set out apart."""
-    return f"{call.prediction} ({percent(call.by_class[call.prediction])})"
+    return f"{call.prediction} ({call.confidence})"
 
 
 def boxes(result: Result) -> Integers:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from napari_histograph.errors import StorageError
 from napari_histograph.files.discovery import fold
 from napari_histograph.fusion import fuse
+from napari_histograph.imaging.glass import Glass
 from napari_histograph.imaging.grid import Grid
 from napari_histograph.imaging.patch_map import Raster
 from napari_histograph.imaging.quadtree import Tiling
@@ -34,6 +35,7 @@ class Provenance(BaseModel, frozen=True):
     encoding: str
     precision: str
     stain: str = "none"
+    glass: str = "kept"
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +101,7 @@ class Call(BaseModel, frozen=True):
 
     Attributes:
         normal: the class that means nothing was found, if the model has one.
+        thresholds: the probabilities at which the classes would tie. With none, they are equal.
         rules: what the sum, product and max rules each said, if tiles voted.
         model: identifies the model's weights and settings.
         key: identifies the slide, patches, features and model that together gave the verdict.
@@ -109,6 +112,7 @@ class Call(BaseModel, frozen=True):
     classes: tuple[str, ...]
     normal: str | None = Field(default_factory=normal_by_name)
     probabilities: tuple[float, ...]
+    thresholds: tuple[float, ...] = ()
     prediction: str
     rules: dict[str, str]
     flags: tuple[str, ...]
@@ -120,8 +124,8 @@ class Call(BaseModel, frozen=True):
 
     @property
     def lead(self) -> float:
-        """Over the nearest rival. It is below zero if a vote went against the mean."""
-        rivals = self.by_class
+        """Over the nearest rival, at equal thresholds. Below zero if a vote beat the mean."""
+        rivals = self._balanced
         return rivals.pop(self.prediction) - max(rivals.values())
 
     @property
@@ -132,14 +136,27 @@ class Call(BaseModel, frozen=True):
     def by_class(self) -> dict[str, float]:
         return dict(zip(self.classes, self.probabilities, strict=True))
 
+    @property
+    def _balanced(self) -> dict[str, float]:
+        odds = np.divide(self.probabilities, self.thresholds or 1)
+        return dict(zip(self.classes, (odds / odds.sum()).tolist(), strict=True))
+
+    @property
+    def confidence(self) -> str:
+        """A rare class is called before it is the likeliest, which needs a word."""
+        own = self.by_class[self.prediction]
+        if own == max(self.probabilities) or len(set(self.thresholds)) < 2:
+            return percent(own)
+        threshold = self.thresholds[self.classes.index(self.prediction)]
+        return f"{percent(own)}, against a threshold of {threshold:.0%}"
+
     def summary(self) -> str:
-        details = "; ".join([percent(self.by_class[self.prediction]), *self.flags])
-        return f"{self.prediction} ({details})"
+        return f"{self.prediction} ({'; '.join([self.confidence, *self.flags])})"
 
     @property
     def finding(self) -> str:
         """The likeliest class that means something was found: the one whose evidence to show."""
-        return max(self.classes, key=lambda c: (c != self.normal, self.by_class[c]))
+        return max(self.classes, key=lambda c: (c != self.normal, self._balanced[c]))
 
 
 def percent(probability: float) -> str:
@@ -238,6 +255,10 @@ class Result:
     @property
     def tissue_raster(self) -> Raster:
         return Raster.spanning(self.tissue.mask, self.slide.width, self.slide.height)
+
+    @cached_property
+    def glass(self) -> Glass:
+        return Glass(self.tissue.mask, self.slide.width, self.slide.height)
 
     def require_call(self) -> Call:
         if self.call is None:

@@ -14,6 +14,7 @@ DEFAULT_MPP = 0.5
 
 PixelSize = Annotated[float, Field(ge=MIN_MPP, le=MAX_MPP)]
 Background = Literal["auto", "bright", "dark"]
+GlassHandling = Literal["covered", "kept"]
 Stain = Literal["none", "macenko", "reinhard"]
 GraphKind = Literal["feature", "spatial", "both"]
 GraphMethod = Literal["diffpool", "attention", "mean", "max", "rmdl", "gcn-mean", "gcn-max"]
@@ -59,6 +60,7 @@ class Extraction(_Validated):
     overlap: float = Field(0.5, ge=0, le=0.9)
     min_tissue: float = Field(0.25, gt=0, le=1)
     background: Background = "auto"
+    glass: GlassHandling = "covered"
     stain: Stain = "none"
     encoder: str = "resnet18"
     encoding: Literal["quarters", "whole"] = "quarters"
@@ -191,6 +193,7 @@ _PAPER = {
     "graph": "feature",
     "max_neighbours": 64,
     "encoding": "whole",
+    "glass": "kept",
     "epochs": 100,
     "patience": 100,
     "learning_rate": 1e-4,
@@ -207,6 +210,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "breast": {
         "method": "hcgcn",
         "tile_size": 128,
+        "glass": "kept",
         "batch_size": 16,
         "optimiser": "sgd",
         "learning_rate": 0.1,

@@ -17,7 +17,7 @@ from napari_histograph.files.feature_arrays import HDF5, open_arrays
 from napari_histograph.imaging.feature_layouts import MAGNIFICATION_TIMES_MPP
 from napari_histograph.result import Result
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 
 
 class _Unfailing(io.FileIO):

@@ -12,7 +12,7 @@ from napari_histograph.features.catalogue import TEXTURE, EncoderSpec
 from napari_histograph.features.device import pick_device, pick_precision
 from napari_histograph.features.pretrained import Pretrained, look_up
 from napari_histograph.result import Provenance
-from napari_histograph.settings import Extraction, Runtime, Stain
+from napari_histograph.settings import Extraction, GlassHandling, Runtime, Stain
 
 _QUARTER_PIXELS = 112**2
 # Quarters in a batch.
@@ -34,6 +34,7 @@ class Encoder:
     device: torch.device
     dtype: torch.dtype
     stain: Stain
+    glass: GlassHandling
 
     @property
     def name(self) -> str:
@@ -60,6 +61,7 @@ class Encoder:
             encoding="quarters" if self.quarters else "whole",
             precision=str(self.dtype).removeprefix("torch."),
             stain=self.stain,
+            glass=self.glass,
         )
 
     def with_mean_token(self) -> "Encoder":
@@ -88,9 +90,10 @@ class Encoder:
 
 def make_encoder(extraction: Extraction, runtime: Runtime) -> Encoder:
     device, quarters = pick_device(runtime.device), extraction.encoding == "quarters"
+    pixels = extraction.stain, extraction.glass
     if extraction.encoder == TEXTURE:
-        return Encoder(None, texture.VERSION, quarters, device, torch.float32, extraction.stain)
+        return Encoder(None, texture.VERSION, quarters, device, torch.float32, *pixels)
     network = look_up(extraction.encoder, runtime.weights)
     dtype = pick_precision(runtime.precision, device, extraction.encoder)
     quarters = quarters and network.input_size is None
-    return Encoder(network, network.checksum, quarters, device, dtype, extraction.stain)
+    return Encoder(network, network.checksum, quarters, device, dtype, *pixels)

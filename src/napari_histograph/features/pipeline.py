@@ -4,6 +4,7 @@ from collections.abc import Generator
 from contextlib import closing
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_histograph.errors import ModelError
@@ -16,6 +17,8 @@ from napari_histograph.imaging.stain import normalised
 from napari_histograph.result import PartialFeatures, Result
 
 _CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
+# A sliver that is mirrored to fill a square makes a pattern that no tissue has.
+_LEAST_TISSUE = 1 / 3
 
 
 def encode_patches(
@@ -25,7 +28,10 @@ def encode_patches(
     grid, missing = result.grid, np.flatnonzero(~features.done)
     side = grid.patch_size // 2 if encoder.quarters else grid.patch_size
     offsets = side * _CORNERS[: 4 if encoder.quarters else 1]
-    squares, patches = _squares(grid.origins[missing], offsets)
+    corners, covered = grid.origins[missing] + offsets[:, None], encoder.glass == "covered"
+    weights = _weights(result, corners, side) if covered else np.ones(corners.shape[:2], np.float32)
+    weights /= weights.sum(axis=0)
+    squares, patches = _squares(corners, weights > 0)
     slide, input_size = normalised(slide, encoder.stain), encoder.input_size or side
     spans = encoder.batches(len(squares), input_size)
 
@@ -33,33 +39,57 @@ def encode_patches(
         batch = encoder.empty_batch(len(squares[span]), input_size)
         fill = result.tissue.background
         read_squares(slide, squares[span], side, grid.scale, fill, batch.numpy())
+        if covered:
+            result.glass.cover(squares[span] * grid.scale, side * grid.scale, batch.numpy())
         return batch
 
-    arrived = np.zeros(len(grid), np.uint8)
+    awaited = np.count_nonzero(weights, axis=0)
     with closing(encode(encoder, read, spans)) as batches:
         for span, encoded in zip(spans, batches, strict=True):
             if not np.isfinite(encoded).all():
                 raise ModelError(
                     f"{encoder.name} overflows in {encoder.dtype}. Use the precision float32."
                 )
-            values, shares = features.table(encoded.shape[1]), encoded / len(offsets)
-            for owners in patches[:, span]:
-                rows = missing[owners[owners >= 0]]
-                values[rows] += shares[owners >= 0]
-                arrived[rows] += 1
-                features.done[rows] = arrived[rows] == len(offsets)
+            values = features.table(encoded.shape[1])
+            for owners, shares in zip(patches[:, span], weights, strict=True):
+                own = owners[owners >= 0]
+                values[missing[own]] += encoded[owners >= 0] * shares[own, None]
+                awaited[own] -= 1
+                features.done[missing[own]] = awaited[own] == 0
             yield span.stop / len(squares)
 
 
-def _squares(origins: Integers, offsets: Integers) -> tuple[Integers, Integers]:
+def steadied(result: Result, values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """With each patch at the tissue's edge drawn towards the slide's mean.
+
+    The less tissue features rest on, the more they scatter, and a search for foci would pick the
+    edge for that alone. By the root of its share of tissue, each patch scatters the same.
+    """
+    grid = result.grid
+    shares = result.glass.tissue_shares(grid.origins * grid.scale, grid.patch_size * grid.scale)
+    edge, weights = np.flatnonzero(shares < 1), shares.astype(np.float32) + 1e-6
+    mean = weights @ values / weights.sum()
+    values[edge] = mean + (values[edge] - mean) * np.sqrt(weights[edge, None])
+    return values
+
+
+def _weights(result: Result, corners: Integers, side: int) -> NDArray[np.float32]:
+    """(squares of a patch, N) each one's share of tissue, or zero if it is not worth encoding."""
+    scale = result.grid.scale
+    shares = np.stack([result.glass.tissue_shares(each * scale, side * scale) for each in corners])
+    used = shares >= np.minimum(shares.max(axis=0), _LEAST_TISSUE)
+    return ((shares + 1e-6) * used).astype(np.float32)
+
+
+def _squares(corners: Integers, needed: NDArray[np.bool_]) -> tuple[Integers, Integers]:
     """The distinct squares that the patches are made of, in reading order.
 
     Returns:
-        (Q, 2) their origins, and (offsets, Q) the patch that has each at that offset, or -1.
+        (Q, 2) their origins, and (squares of a patch, Q) the patch that has each there, or -1.
     """
-    every = (origins + offsets[:, None]).reshape(-1, 2)
+    every, (places, owners) = corners[needed], np.nonzero(needed)
     _, first, inverse = np.unique(position_keys(every), return_index=True, return_inverse=True)
-    patches = np.full((len(offsets), len(first)), -1)
-    np.put_along_axis(patches, inverse.reshape(len(offsets), -1), np.arange(len(origins)), axis=1)
+    patches = np.full((len(corners), len(first)), -1)
+    patches[places, inverse] = owners
     order = reading_order(every[first])
     return every[first][order], patches[:, order]

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from napari_histograph.files.feature_arrays import Arrays, table_shape
 from napari_histograph.imaging.grid import Floats, Grid, Integers, position_keys
-from napari_histograph.settings import Extraction, PixelSize, Stain
+from napari_histograph.settings import Extraction, GlassHandling, PixelSize, Stain
 
 # Starts the name of an encoder that another tool ran, and that Histograph therefore cannot.
 IMPORTED = "imported "
@@ -41,6 +41,7 @@ class Making(BaseModel, frozen=True):
     encoding: str = "whole"
     precision: str = "unknown"
     stain: Stain = "none"
+    glass: GlassHandling = "kept"
     patch_size: int | None = Field(None, ge=1)
     stride: int | None = None
     mpp: PixelSize | None = None

@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_histograph.errors import SlideError
-from napari_histograph.imaging.grid import MAX_PATCHES, Integers, position_keys, tissue_shares
+from napari_histograph.imaging.glass import Glass
+from napari_histograph.imaging.grid import (
+    MAX_PATCHES,
+    Floats,
+    Integers,
+    position_keys,
+    tissue_shares,
+)
 from napari_histograph.imaging.patch_map import Raster
 from napari_histograph.imaging.slide import Pixels, Slide, SlideInfo
 from napari_histograph.imaging.squares import read_squares, reading_order
@@ -56,6 +63,13 @@ class Tiling:
         """(N, 4) x, y, width and height in level-0 pixels."""
         first, last = (((self.positions + n) * self.cell).round().astype(np.int64) for n in (0, 1))
         return np.hstack([first, last - first])
+
+    @property
+    def windows(self) -> tuple[Floats, Floats]:
+        """(N, 2) the corners of what the network sees, and its width and height."""
+        window = np.array([self.window_width, self.window_height])
+        last = np.maximum([self.width, self.height] - window, 0)
+        return ((self.positions + 0.5) * self.cell - window / 2).clip(0, last), window
 
     def coarser(self, level: int) -> tuple["Tiling", Integers]:
         """The tiles' ancestors at a level of the tree, and (N,) which of them each tile lies in."""
@@ -121,19 +135,20 @@ def lay_tiles(
 
 
 def read_tiles(
-    slide: Slide, tiling: Tiling, size: int, fill: int, length: int
+    slide: Slide, tiling: Tiling, size: int, fill: int, length: int, glass: Glass | None = None
 ) -> Iterator[tuple[Integers, Pixels]]:
     """Batches of (B,) tile indices and (B, size, size, 3) pixels, read ahead on threads."""
-    window = np.array([tiling.window_width, tiling.window_height])
-    last = np.maximum([tiling.width, tiling.height] - window, 0)
+    corners, window = tiling.windows
     scale = window.min() / size
-    origins = ((tiling.positions + 0.5) * tiling.cell - window / 2).clip(0, last) / scale
+    origins = corners / scale
     order = reading_order(origins)
 
     def read(start: int) -> tuple[Integers, Pixels]:
         indices = order[start : start + length]
         pixels = np.empty((len(indices), size, size, 3), np.uint8)
         read_squares(slide, origins[indices], window / scale, scale, fill, pixels)
+        if glass:
+            glass.cover(corners[indices], window, pixels)
         return indices, pixels
 
     with closing(

@@ -85,7 +85,7 @@ class LinearStart:
             self.progress.report("Comparing the classes", len(logits) / len(split.folds))
             logits.append(self._fit(training).logits(self._read(fold)))
         return [
-            task.calibrate(each, split.validation, offsets=False).gain
+            task.calibrate(partial(torch.div, each), split.validation).gain
             for each in torch.cat(logits, dim=1)
         ]
 

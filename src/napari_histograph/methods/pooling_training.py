@@ -62,8 +62,8 @@ class PoolingModule:
         length = min(self._recipe.slides_per_step, max(PATCHES_A_STEP // largest, 1))
         return min(max(-(-len(slides) // length), _LEAST_STEPS), len(slides))
 
-    def output_layers(self) -> list[list[nn.Linear]]:
-        return [network.output_layers() for network in self.network]
+    def output_layers(self) -> list[nn.Linear]:
+        return [layer for network in self.network for layer in network.output_layers()]
 
     def optimiser(self) -> torch.optim.Optimizer:
         rate, named = self._recipe.learning_rate, list(self.network.named_parameters())

@@ -62,8 +62,8 @@ class VotingModule:
         replays = not seed_dropout(network, self.random) and self._device.type == "cuda"
         self._step: Callable[[Tensor], Tensor] | None = None if replays else network
 
-    def output_layers(self) -> list[list[nn.Linear]]:
-        return [[last_linear(self.network)]]
+    def output_layers(self) -> list[nn.Linear]:
+        return [last_linear(self.network)]
 
     def optimiser(self) -> torch.optim.Optimizer:
         rate, decay = self._recipe.learning_rate, self._recipe.weight_decay

@@ -116,9 +116,9 @@ def score(found: Calls) -> Scores:
     )
 
 
-def at_prevalence(balanced: ArrayLike, prevalence: Sequence[float]) -> Floats:
-    """By Bayes's rule, from (..., classes) probabilities for classes that are equally common."""
-    weighted = np.asarray(balanced) * (prevalence or 1.0)
+def at_prevalence(balanced: ArrayLike, thresholds: Sequence[float]) -> Floats:
+    """By Bayes's rule, from a network's (..., classes) probabilities and its thresholds."""
+    weighted = np.asarray(balanced) * (thresholds or 1.0)
     return weighted / weighted.sum(axis=-1, keepdims=True)
 
 

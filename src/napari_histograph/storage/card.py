@@ -11,12 +11,18 @@ from napari_histograph.files.identity import digest
 from napari_histograph.metrics.scores import Scores
 from napari_histograph.progress import Epoch
 from napari_histograph.result import Provenance, normal_by_name
-from napari_histograph.settings import Recipe
+from napari_histograph.settings import GlassHandling, Recipe
 from napari_histograph.storage.manifest import Manifest, read_versioned
 
 CARD = "model.json"
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Side = Annotated[float, Field(ge=1, le=2**16)]
+
+
+class RecordedRecipe(Recipe):
+    """A setting that a card lacks is as it was before there was such a setting."""
+
+    glass: GlassHandling = "kept"
 
 
 class GraphFacts(BaseModel, frozen=True):
@@ -49,9 +55,9 @@ class ModelCard(Manifest, frozen=True):
         settings: every one; `mpp` is the pixel size worked at, or None for photographs' own pixels.
         scores: on the validation slides, which also chose the epoch.
         caveats: what a reader of the scores must know.
-        temperature: what the logits were divided by. It is in the weights, with their offsets.
+        temperature: what the logits were divided by. It is already in the weights.
         normal: the class that means nothing was found, and `normal_source` how that is known.
-        prevalence: each class's share of the cohort, at which probabilities are given.
+        thresholds: the call is the class whose probability is the most times its threshold.
         at_chance: whether luck explains its scores.
         seen: a hash of each slide that it learnt from, so that none is taken for a test.
     """
@@ -59,7 +65,7 @@ class ModelCard(Manifest, frozen=True):
     format_version: int = 2
     histograph_version: str
     classes: tuple[str, ...] = Field(min_length=2)
-    settings: Recipe
+    settings: RecordedRecipe
     facts: GraphFacts | TileFacts
     training_slides: int
     scores: Scores | None
@@ -67,7 +73,7 @@ class ModelCard(Manifest, frozen=True):
     temperature: _Positive
     normal: str | None = Field(default_factory=_normal_of_version_1)
     normal_source: str = "by its name"
-    prevalence: tuple[_Positive, ...] = ()
+    thresholds: tuple[_Positive, ...] = ()
     at_chance: bool = False
     seen: tuple[str, ...]
     best_epoch: int
@@ -80,7 +86,7 @@ class ModelCard(Manifest, frozen=True):
         else:
             agrees = self.settings.votes and facts.normal_class in (None, *self.classes)
         agrees &= self.normal in (None, *self.classes)
-        agrees &= len(self.prevalence) in (0, len(self.classes))
+        agrees &= len(self.thresholds) in (0, len(self.classes))
         if not agrees or len(set(self.classes)) < len(self.classes):
             raise ValueError("its classes, method and facts disagree")
         return self
@@ -89,7 +95,7 @@ class ModelCard(Manifest, frozen=True):
     def identity(self) -> str:
         # Only what the file holds, so that a setting added by a later release changes no identity.
         recorded = self.model_dump(
-            include={"classes", "settings", "facts", "normal", "prevalence"}, exclude_unset=True
+            include={"classes", "settings", "facts", "normal", "thresholds"}, exclude_unset=True
         )
         return digest(self.checksum, recorded)
 
@@ -104,11 +110,11 @@ class ModelCard(Manifest, frozen=True):
         ]
         if self.normal:
             lines.append(f"Normal class: {self.normal} ({self.normal_source}).")
-        if len(set(self.prevalence)) > 1:
-            shares = ", ".join(map("{} {:.0%}".format, self.classes, self.prevalence))
+        if len(set(self.thresholds)) > 1:
+            shares = ", ".join(map("{} {:.0%}".format, self.classes, self.thresholds))
             lines.append(
-                f"Probabilities are for the cohort's mix: {shares}. The call is the class that "
-                "rises most above its share."
+                "Probabilities allow for how common each class was. So that rare ones are not "
+                f"missed, the call is the class furthest above its threshold: {shares}."
             )
         if scores:
             whose = f" (patients: {scores.patients})" if scores.patients else ""

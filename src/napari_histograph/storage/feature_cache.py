@@ -1,8 +1,9 @@
 """Features that were already computed, kept by slide and patch position.
 
-A patch's features do not depend on the mask or on its neighbours. So one entry serves any mask and
-any overlap, and a repainted or interrupted slide pays only for the patches that it lacks. An entry
-is a folder of parts, each written once, so that runs which share it cannot undo each other's work.
+A patch's features depend only on its own pixels, and on which of them are glass. So one entry
+serves any mask and any overlap, and a repainted or interrupted slide pays only for the patches
+that it lacks. An entry is a folder of parts, each written once, so that runs which share it cannot
+undo each other's work.
 """
 
 import os
@@ -16,12 +17,12 @@ from safetensors.numpy import save
 from napari_histograph.errors import StorageError
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.files.identity import digest
-from napari_histograph.imaging.grid import position_keys
+from napari_histograph.imaging.grid import Integers, position_keys
 from napari_histograph.result import PartialFeatures, Provenance, Result
 from napari_histograph.storage.cache import FEATURES, cache_folder, note_written
 
 # Raise this whenever reading, resampling or encoding gives other numbers for the same settings.
-_VERSION = 2
+_VERSION = 3
 _PART_SECONDS, _PART_BYTES = 15, 2**25
 
 
@@ -31,9 +32,17 @@ def _entry_key(result: Result, provenance: Provenance) -> str:
     return digest(_VERSION, result.slide.revision, patch, provenance.model_dump())
 
 
+def _glass(result: Result, provenance: Provenance) -> Integers:
+    grid = result.grid
+    if provenance.glass == "kept":
+        return np.zeros(len(grid), np.int64)
+    return result.glass.checksums(grid.origins * grid.scale, grid.patch_size * grid.scale)
+
+
 def features_key(result: Result, provenance: Provenance) -> str:
     """Identifies the features of exactly these patches of this slide."""
-    return digest(_entry_key(result, provenance), result.slide.mpp, result.grid.origins.tobytes())
+    patches = result.grid.origins.tobytes(), _glass(result, provenance).tobytes()
+    return digest(_entry_key(result, provenance), result.slide.mpp, *patches)
 
 
 class Entry:
@@ -41,14 +50,15 @@ class Entry:
 
     def __init__(self, result: Result, provenance: Provenance) -> None:
         self._folder = cache_folder() / FEATURES / _entry_key(result, provenance)
-        self._keys = position_keys(result.grid.origins)
+        self._keys, self._glass = position_keys(result.grid.origins), _glass(result, provenance)
         self.features = PartialFeatures(np.zeros(len(self._keys), bool))
         for path in sorted(self._folder.glob("*.safetensors")):
             # A part that is damaged, or has just been deleted, is computed again.
             with suppress(OSError, SafetensorError), safe_open(path, "numpy") as part:
                 keys = part.get_tensor("keys")
                 rows = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
-                if (wanted := (self._keys[rows] == keys) & ~self.features.done[rows]).any():
+                same = (self._keys[rows] == keys) & (self._glass[rows] == part.get_tensor("glass"))
+                if (wanted := same & ~self.features.done[rows]).any():
                     values = part.get_tensor("features")
                     self.features.table(values.shape[1])[rows[wanted]] = values[wanted]
                     self.features.done[rows[wanted]] = True
@@ -69,8 +79,9 @@ class Entry:
         self._saved, self._saved_at = self.features.done.copy(), time.monotonic()
         if not new.any():
             return
-        content = save({"keys": self._keys[new], "features": self.features.values[new]})
-        path = self._folder / f"{digest(self._keys[new].tobytes())}.safetensors"
+        keys, glass = self._keys[new], self._glass[new]
+        content = save({"keys": keys, "glass": glass, "features": self.features.values[new]})
+        path = self._folder / f"{digest(keys.tobytes(), glass.tobytes())}.safetensors"
         try:
             with whole_file(path, self._folder.parent) as temporary:
                 temporary.write_bytes(content)

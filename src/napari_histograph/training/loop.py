@@ -5,7 +5,7 @@ import io
 import math
 import pickle
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from napari_histograph.progress import Epoch, Progress
 from napari_histograph.settings import TrainingSettings
 from napari_histograph.training.module import TrainingModule
 from napari_histograph.training.optimisation import Optimisation
-from napari_histograph.training.task import Calibration, Classification
+from napari_histograph.training.task import Calibration, Classification, Predictions
 
 # In validation loss. Slides that are all called right would otherwise "improve" to the last epoch.
 _LEAST_GAIN = 0.005
@@ -37,7 +37,7 @@ class Fit:
     history: list[Epoch]
     best_epoch: int
     stopped: bool
-    temperature: float
+    calibration: Calibration
     scores: Scores | None
     at_chance: bool
 
@@ -67,17 +67,23 @@ def fit(
     module.network.load_state_dict(best.weights)
     module.network.eval()
     slides, order = module.split.validation, list(map(module.task.classes.index, task.classes))
-    calibration, scores = Calibration(1.0, torch.zeros(task.outputs)), None
-    if best.logits is not None:
-        calibration = module.task.calibrate(best.logits, slides, module.predictions)
-        scores = task.scores(module.predictions(calibration(best.logits)).reordered(order), slides)
-    for layers in module.output_layers():
-        for layer in layers:
-            layer.weight.data = layer.weight.data[order] / calibration.temperature
-            layer.bias.data = layer.bias.data[order] / calibration.temperature
-        layers[0].bias.data += calibration.offsets[order].to(layers[0].bias)
-    at_chance = scores is not None and task.at_chance(scores, calibration)
-    return Fit(history, best.epoch, stopped, calibration.temperature, scores, at_chance)
+
+    def predictions(temperature: float) -> Predictions:
+        assert best.logits is not None
+        return module.predictions(best.logits / temperature)
+
+    found = module.task.calibrate(
+        lambda temperature: predictions(temperature).log_probabilities, slides, module.split.slides
+    )
+    for layer in module.output_layers():
+        for values in layer.parameters():
+            values.data = values.data[order] / found.temperature
+    scores = (
+        task.scores(predictions(found.temperature).reordered(order), slides) if slides else None
+    )
+    at_chance = scores is not None and task.at_chance(scores, found)
+    calibration = replace(found, thresholds=[found.thresholds[label] for label in order])
+    return Fit(history, best.epoch, stopped, calibration, scores, at_chance)
 
 
 def _epochs(

@@ -42,8 +42,8 @@ class TrainingModule(Protocol):
     @property
     def network(self) -> nn.Module: ...
 
-    def output_layers(self) -> list[list[nn.Linear]]:
-        """For each network of an ensemble, the layers whose sum is its logits."""
+    def output_layers(self) -> list[nn.Linear]:
+        """Those of the network whose rows are the task's outputs."""
 
     def optimiser(self) -> torch.optim.Optimizer: ...
 

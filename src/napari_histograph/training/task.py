@@ -11,16 +11,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from napari_histograph.cohort.split import numbered
 from napari_histograph.metrics.scores import Calls, Scores, score
 
-_TEMPERATURES = 0.1, 100.0
+_LOG_TEMPERATURES = math.log(0.1), math.log(100)
 # In log-likelihood. A useless model can gain nearly this on the slides that chose its epoch.
 _LUCK = 3.0
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """(slides, classes) and (slides,), on the CPU, as if all classes were equally common.
+    """(slides, classes) and (slides,), on the CPU, before the classes' prevalence is allowed for.
 
     A voted call need not be the likeliest class.
     """
@@ -41,19 +42,15 @@ class Predictions:
 
 @dataclass(frozen=True)
 class Calibration:
-    """`gain` is the log-likelihood, over all the patients, by which the calls then beat chance."""
+    """
+    Attributes:
+        thresholds: the probabilities that equal logits stand for.
+        gain: the log-likelihood, over all the patients, by which the calls beat chance.
+    """
 
     temperature: float
-    offsets: Tensor
-    gain: float = 0.0
-
-    @classmethod
-    def of(cls, values: Sequence[float], gain: float = 0.0) -> Self:
-        """From the temperature's logarithm, followed by the offsets."""
-        return cls(math.exp(values[0]), torch.tensor(values[1:], dtype=torch.float64), gain)
-
-    def __call__(self, logits: Tensor) -> Tensor:
-        return logits / self.temperature + self.offsets
+    thresholds: list[float]
+    gain: float
 
 
 @dataclass(frozen=True)
@@ -88,7 +85,7 @@ class Classification:
         return replace(self, classes=classes, labels=labels)
 
     def targets(self, slides: Sequence[int]) -> Tensor:
-        return torch.tensor([self.labels[index] for index in slides])
+        return torch.tensor([self.labels[index] for index in slides], dtype=torch.long)
 
     def weights(self, slides: Sequence[int]) -> Tensor:
         """Each class counts the same, and within it each patient. The mean slide counts one.
@@ -109,43 +106,38 @@ class Classification:
         return (losses * weights).mean()
 
     def calibrate(
-        self,
-        logits: Tensor,
-        slides: Sequence[int],
-        fuse: Callable[[Tensor], Predictions] = Predictions.of,
-        offsets: bool = True,
+        self, logits: Callable[[float], Tensor], slides: Sequence[int], cohort: Sequence[int] = ()
     ) -> Calibration:
-        """Platt scaling: the temperature and offsets at which `fuse(logits)` has the least loss.
+        """What makes probabilities of the (slides, classes) logits at a temperature. No call moves.
 
-        A few patients who are all called right would ask for certainty. So labels are smoothed by
-        one part in two more than the number of patients, and the offsets have a standard normal
-        prior. They are needed because a network learns a rare class's few slides by heart.
+        A few slides that are all called right would ask for certainty. So, as in Platt's method,
+        labels are smoothed by one part in two more than their number.
+
+        Logits learnt with these weights would need the log of the `cohort`'s prevalence added. But
+        a network learns a rare class's few slides by heart, and so has added some of it already.
         """
         from scipy import optimize  # Slow to import, and predicting never needs it.
 
+        prior = self.targets(cohort).bincount(minlength=self.outputs).clamp(min=1).double().log()
+        if not slides:
+            return Calibration(1.0, prior.softmax(dim=0).tolist(), 0.0)
         targets, weights = self.targets(slides), self.weights(slides)
-        members = np.unique([self.groups[index] for index in slides], return_inverse=True)[1]
-        shares = np.bincount(members, weights.numpy()) / len(slides)
+        shares = np.bincount(numbered(self.groups[n] for n in slides), weights) / len(slides)
         # Kish's effective number: a rare class's few patients carry as much weight as all the rest.
-        smoothing, patients = 2 / (len(shares) + 2), 1 / float(np.square(shares).sum())
+        smoothing, patients = 2 / (len(slides) + 2), 1 / float(np.square(shares).sum())
 
-        def loss(values: Sequence[float]) -> float:
-            found = Calibration.of(values)
-            fused = fuse(found(logits)).log_probabilities
-            mean = self.loss(fused, targets, weights, smoothing).item()
-            return patients * mean + found.offsets.square().sum().item() / 2
+        def loss(log_temperature: float, added: float = 0.0) -> float:
+            balanced = logits(math.exp(log_temperature)) - added * prior
+            return patients * self.loss(balanced, targets, weights, smoothing).item() + added**2
 
-        bounds = tuple(np.log(_TEMPERATURES))
-        best = optimize.minimize_scalar(lambda log: loss([log, 0]), bounds=bounds, method="bounded")
-        values = [best.x] + [0.0] * self.outputs
-        if offsets:
-            best = optimize.minimize(loss, values, bounds=[bounds] + [(None, None)] * self.outputs)
+        best = optimize.minimize_scalar(loss, bounds=_LOG_TEMPERATURES, method="bounded")
+        values = best.x, 0.0
+        if prior.unique().numel() > 1:
+            best = optimize.minimize(lambda x: loss(*x), values, bounds=[_LOG_TEMPERATURES, (0, 1)])
             values = best.x
-        return Calibration.of(values, patients * math.log(self.outputs) - float(best.fun))
-
-    def prevalence(self, slides: Sequence[int]) -> tuple[float, ...]:
-        counts = self.targets(slides).bincount(minlength=self.outputs)
-        return tuple((counts.double() / len(slides)).tolist())
+        thresholds = ((1 - values[1]) * prior).softmax(dim=0).tolist()
+        gain = patients * math.log(self.outputs) - float(best.fun)
+        return Calibration(math.exp(values[0]), thresholds, gain)
 
     def scores(self, predictions: Predictions, slides: Sequence[int]) -> Scores:
         patients = [self.patients[index] for index in slides] if any(self.patients) else None

@@ -156,7 +156,7 @@ def _outcome(experiment: Experiment, split: Split, test: Indices, progress: Prog
     known = familiar_with(experiment.looks, task, split.slides)
     balanced = predictions.log_probabilities.exp().numpy()
     outcome: Outcome = {
-        "probabilities": at_prevalence(balanced, task.prevalence(split.slides)),
+        "probabilities": at_prevalence(balanced, fit.calibration.thresholds),
         "calls": predictions.calls.numpy(),
         "unfamiliar": np.array([is_strange(known, experiment.looks[n]) for n in test]),
         "cost": np.array(astuple(model.cost())),

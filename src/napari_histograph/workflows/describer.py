@@ -45,7 +45,7 @@ class Describer:
         if (making := found.making) is None:
             provenance = make_encoder(settings, settings).provenance
             return cls(settings.recipe(encoding=provenance.encoding), settings, provenance)
-        stated: dict[str, Any] = making.model_dump(include={"encoding", "stain", "mpp"})
+        stated: dict[str, Any] = making.model_dump(include={"encoding", "stain", "glass", "mpp"})
         if making.stride and making.patch_size:
             # A stride that was rounded down can put the overlap just past its limit.
             overlap = min(1 - making.stride / making.patch_size, 0.9)
@@ -99,9 +99,9 @@ class Describer:
         name, recipe = self.provenance.encoder, self.recipe
         if name.startswith(IMPORTED) or making.name.startswith(IMPORTED):
             return "" if making.name == name else f"{making.name}, not {name}"
-        # As with slides, a model may call on another precision than it learnt from.
+        # Precision changes little, and glass only the edges, which version 1 of the files kept.
         expected = Making(
-            **self.provenance.model_dump() | {"precision": making.precision},
+            **self.provenance.model_dump() | making.model_dump(include={"precision", "glass"}),
             feature_count=self._count or making.feature_count,
             patch_size=recipe.patch_size,
             stride=stride_of(recipe),

@@ -14,7 +14,7 @@ from napari_histograph.errors import SlideError
 from napari_histograph.exports.hdf5 import saved_key, write_features
 from napari_histograph.features.device import pick_device
 from napari_histograph.features.encoder import Encoder, make_encoder
-from napari_histograph.features.pipeline import encode_patches
+from napari_histograph.features.pipeline import encode_patches, steadied
 from napari_histograph.files.atomic import require_writable
 from napari_histograph.files.discovery import find_slides, unique_names
 from napari_histograph.imaging.feature_file import FeatureFile
@@ -134,7 +134,9 @@ def with_features(
                         arrived(entry.features)
         finally:
             entry.save()
-    return replace(result, features=FeatureSet(entry.features.values, encoder.provenance))
+    values = entry.features.values
+    values = steadied(result, values) if encoder.glass == "covered" else values
+    return replace(result, features=FeatureSet(values, encoder.provenance))
 
 
 def with_saved_features(file: FeatureFile, result: Result) -> Result:

@@ -95,8 +95,9 @@ class Caller(Protocol):
         progress: Progress,
         later: Progress,
         preview: Preview[Called],
+        earlier: Result | None,
     ) -> Called:
         """The slow first step reports to `progress`, and any after it to `later`.
 
-        Any votes that `result` already has are this model's, and need not be taken again.
+        `earlier` is this model's on this slide, and what still holds of it need not be done again.
         """

@@ -169,6 +169,7 @@ class GraphCaller:
         progress: Progress,
         later: Progress,
         preview: Preview[Called],
+        earlier: Result | None,
     ) -> Called:
         # The search for look-alikes is most of a call's cost, so a preview goes without it.
         quick = self._recipe.model_copy(update={"graph": "spatial"})

@@ -17,6 +17,7 @@ from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide
 from napari_histograph.imaging.tissue import Tissue
 from napari_histograph.methods.familiarity import is_strange
+from napari_histograph.metrics.scores import at_prevalence
 from napari_histograph.progress import Progress
 from napari_histograph.result import CLOSE_CALL, RULES_DISAGREE, UNFAMILIAR, Call, Region, Result
 from napari_histograph.settings import CohortSettings, Recipe, Runtime, resolve
@@ -105,20 +106,18 @@ class _Classifier:
             preview(named(called, unfinished=True))
 
         paced = Preview(show if preview else None)
-        if (
-            earlier
-            and earlier.call
-            and earlier.call.key == self.key(replace(earlier, slide=result.slide))
-        ):
-            result = replace(result, tiling=earlier.tiling, votes=earlier.votes)
-        return named(self._caller.call(slide, result, progress, later, paced))
+        if earlier and earlier.call:
+            same = earlier.call.key == self.key(replace(earlier, slide=result.slide))
+            earlier = earlier if same else None
+        return named(self._caller.call(slide, result, progress, later, paced, earlier))
 
     def _named(self, result: Result, verdict: Verdict, strange: bool, unfinished: bool) -> Result:
         card, classes = self.card, self.card.classes
         call = Call(
             classes=classes,
             normal=card.normal,
-            probabilities=tuple(verdict.probabilities),
+            probabilities=tuple(at_prevalence(verdict.probabilities, card.thresholds).tolist()),
+            thresholds=card.thresholds,
             prediction=classes[verdict.winner],
             rules={rule: classes[named] for rule, named in zip(RULES, verdict.rules, strict=False)},
             flags=(),

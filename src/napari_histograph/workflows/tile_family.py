@@ -13,11 +13,13 @@ from napari_histograph.features.device import pick_device, pick_precision
 from napari_histograph.files.identity import checksum, digest
 from napari_histograph.files.spill import Spill
 from napari_histograph.fusion import Chances, fuse_slide
+from napari_histograph.imaging.glass import Glass
 from napari_histograph.imaging.grid import Integers, position_keys
 from napari_histograph.imaging.quadtree import Tiling, lay_tiles, photograph_field, read_tiles
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Pixels, Slide, SlideInfo
 from napari_histograph.imaging.stain import normalised
+from napari_histograph.imaging.tissue import Tissue, find_tissue
 from napari_histograph.methods.first_guess import first_guess
 from napari_histograph.methods.linear_start import LinearStart
 from napari_histograph.methods.normal_class import NormalClass, candidates, find_normal_class
@@ -52,10 +54,12 @@ def _tiling(result: Result, field: tuple[float, float], recipe: Recipe) -> Tilin
 
 
 def _read(
-    slide: Slide, tiling: Tiling, fill: int, recipe: Recipe, length: int, progress: Progress
+    slide: Slide, tiling: Tiling, tissue: Tissue, recipe: Recipe, length: int, progress: Progress
 ) -> Iterator[tuple[Integers, Pixels]]:
     slide, size = normalised(slide, recipe.stain), recipe.tile_size
-    for number, batch in enumerate(read_tiles(slide, tiling, size, fill, length)):
+    glass = Glass(tissue.mask, tiling.width, tiling.height) if recipe.glass == "covered" else None
+    batches = read_tiles(slide, tiling, size, tissue.background, length, glass)
+    for number, batch in enumerate(batches):
         progress.report("Looking at tiles", number * length / len(tiling))
         yield batch
 
@@ -73,7 +77,7 @@ class TileMethod:
         chosen = "patch_size" in settings.model_fields_set
         self._field = photograph if photograph and not chosen else (settings.patch_size,) * 2
         self.store = TileStore(spill, settings.tile_size)
-        self._tilings: list[tuple[SlideInfo, Tiling, int]] = []
+        self._tilings: list[tuple[SlideInfo, Tiling]] = []
         self._network(list(found.cohort.classes), 0)  # So that missing weights fail at once.
         local = settings.pretrained and settings.weights and checksum(settings.weights)
         self.inputs: object = (
@@ -111,13 +115,13 @@ class TileMethod:
         return network
 
     def add(self, slide: Slide, result: Result, progress: Progress) -> Result:
-        whole, fill = _tiling(result, self._field, self.recipe), result.tissue.background
+        whole, tissue = _tiling(result, self._field, self.recipe), result.tissue
         order = np.random.default_rng(self.recipe.seed).permutation(whole.fields.max() + 1)
         sampled = np.isin(whole.fields, order[: self.recipe.fields_per_slide])
         tiling = replace(whole, positions=whole.positions[sampled])
         length = batch_length(torch.device("cpu"), self.recipe.tile_size)
-        self.store.add(tiling.fields, _read(slide, tiling, fill, self.recipe, length, progress))
-        self._tilings.append((result.slide, whole, fill))
+        self.store.add(tiling.fields, _read(slide, tiling, tissue, self.recipe, length, progress))
+        self._tilings.append((result.slide, whole))
         return result
 
     def share(self, other: Method) -> bool:
@@ -159,16 +163,17 @@ class _Fitted:
     task: Classification
     recipe: Recipe
     dtype: torch.dtype
-    tilings: list[tuple[SlideInfo, Tiling, int]]
+    tilings: list[tuple[SlideInfo, Tiling]]
     known: TileFacts
 
     def predict(self, slides: Sequence[int], progress: Progress) -> Predictions:
         """From the slides themselves: the store has only a sample of a large one's fields."""
         voter, found = Voter(self.network, self.dtype, self.recipe.tile_size), []
-        for header, tiling, fill in (self.tilings[index] for index in slides):
+        for header, tiling in (self.tilings[index] for index in slides):
             votes = np.empty((len(tiling), self.task.outputs))
             with open_slide(header.path, header.mpp) as slide:
-                tiles = _read(slide, tiling, fill, self.recipe, voter.batch_length, progress)
+                tissue = find_tissue(slide, self.recipe.background)  # Too large to keep for all.
+                tiles = _read(slide, tiling, tissue, self.recipe, voter.batch_length, progress)
                 for indices, pixels in tiles:
                     votes[indices] = voter(torch.from_numpy(pixels))
             found.append((votes, tiling.fields))
@@ -178,7 +183,7 @@ class _Fitted:
     def cost(self) -> Cost:
         side, device = self.recipe.tile_size, next(self.network.parameters()).device
         parameters, operations = cost_of(self.network, torch.zeros(1, 3, side, side, device=device))
-        return Cost(parameters, operations * int(np.median([len(t) for _, t, _ in self.tilings])))
+        return Cost(parameters, operations * int(np.median([len(t) for _, t in self.tilings])))
 
     def examples(self) -> None:
         return None
@@ -202,7 +207,12 @@ class TileCaller:
     def key(self, result: Result) -> str:
         tiling, slide = _tiling(result, self._field, self._recipe), result.slide
         seen = tiling.boxes.tobytes(), result.grid.scale, result.tissue.background
-        return digest(slide.revision, slide.mpp, *seen, str(self._dtype))
+        glass = self._glass(result, tiling).tobytes()
+        return digest(slide.revision, slide.mpp, *seen, glass, str(self._dtype))
+
+    def _glass(self, result: Result, tiling: Tiling) -> Integers:
+        covered = self._recipe.glass == "covered"
+        return result.glass.checksums(*tiling.windows) if covered else np.zeros(len(tiling), int)
 
     def call(
         self,
@@ -211,18 +221,17 @@ class TileCaller:
         progress: Progress,
         later: Progress,
         preview: Preview[Called],
+        earlier: Result | None,
     ) -> Called:
         tiling, length = _tiling(result, self._field, self._recipe), self._voter.batch_length
         chances, done = np.empty((len(tiling), self._classes)), np.zeros(len(tiling), bool)
-
-        if (
-            (before := result.tiling)
-            and result.votes
-            and before.cell.tolist() == tiling.cell.tolist()
-        ):
+        before = earlier and earlier.tiling
+        if earlier and earlier.votes and before and before.cell.tolist() == tiling.cell.tolist():
             keys, known = position_keys(tiling.positions), position_keys(before.positions)
-            done = np.isin(keys, known)
-            chances[done] = result.votes.probabilities[np.searchsorted(known, keys[done])]
+            done = np.isin(keys, known) & (
+                self._glass(earlier, tiling) == self._glass(result, tiling)
+            )
+            chances[done] = earlier.votes.probabilities[np.searchsorted(known, keys[done])]
         missing = np.flatnonzero(~done)
         new = replace(tiling, positions=tiling.positions[missing])
 
@@ -231,8 +240,7 @@ class TileCaller:
                 result, replace(tiling, positions=tiling.positions[done]), chances[done]
             )
 
-        fill = result.tissue.background
-        for indices, pixels in _read(slide, new, fill, self._recipe, length, progress):
+        for indices, pixels in _read(slide, new, result.tissue, self._recipe, length, progress):
             chances[missing[indices]] = self._voter(torch.from_numpy(pixels))
             done[missing[indices]] = True
             preview.offer(so_far)

@@ -12,7 +12,7 @@ from napari_histograph.methods.familiarity import familiar_with
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
 from napari_histograph.storage.cache import spill, sweep_cache
-from napari_histograph.storage.card import ModelCard
+from napari_histograph.storage.card import ModelCard, RecordedRecipe
 from napari_histograph.storage.examples import save_examples
 from napari_histograph.storage.model import require_room, save_model
 from napari_histograph.training.loop import Fit
@@ -62,15 +62,15 @@ def train(
         card = ModelCard(
             histograph_version=__version__,
             classes=tuple(task.classes),
-            settings=experiment.method.recipe,
+            settings=RecordedRecipe(**experiment.method.recipe.model_dump()),
             facts=model.facts(),
             training_slides=len(split.training),
             scores=fit.scores,
             caveats=tuple(_caveats(found, fit, watchful)),
-            temperature=fit.temperature,
+            temperature=fit.calibration.temperature,
             normal=normal.label,
             normal_source=normal.source,
-            prevalence=task.prevalence(split.slides),
+            thresholds=tuple(fit.calibration.thresholds),
             at_chance=fit.at_chance,
             seen=tuple(sorted(experiment.seen.union(found.marks))),
             best_epoch=fit.best_epoch,
