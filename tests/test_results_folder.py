@@ -18,6 +18,9 @@ from napari_histograph.cli.main import app
 from napari_histograph.errors import OccupiedError, SlideError
 from napari_histograph.files import identity
 from napari_histograph.imaging import slide as slide_module
+from napari_histograph.storage import results
+from napari_histograph.storage.manifest import read_versioned
+from napari_histograph.storage.results import Record
 from napari_histograph.workflows import predict
 from napari_histograph.workflows.export import export_all, export_folder
 
@@ -246,9 +249,12 @@ def test_a_review_with_only_a_sampled_fingerprint_still_finds_its_slide(
 ):
     with monkeypatch.context() as patch:
         patch.setattr(slide_module, "identify", lambda files, _: identity.identify(files))
+        patch.setattr(results, "Record", partial(results.Record, format_version=1))
+        patch.setattr(results, "read_versioned", lambda _, *given: read_versioned(Record, *given))
         then, mark = hg.predict(model, twins[0], out).calls, hg.info(twins[0]).mark
         hg.decide(out / "S1", "accepted")
     assert (hg.predict(model, twins[0], out).calls, hg.info(twins[0]).mark) == (then, mark)
+    assert list(hg.predict(model, twins[1], out).calls) == ["b_S1"]
     copy = shutil.copy(twins[0], tmp_path / "copy.tif")
     twins[0].unlink()
     hg.export(out / "S1", "png", tmp_path / "a.png", slide=copy)

@@ -63,14 +63,21 @@ def _pair(
         return dict(zip(paths, known, strict=False))  # With no need to open the slide.
     found, pairs = {path: fingerprint(path) for path in paths}, []
     names: dict[Path, str] = {}
+    held = {name: _in_full(slide, fingerprint) for name, slide in known.items()}
     for (path, own), (name, slide) in product(found.items(), known.items()):
-        likeness = bool(own and same_slide(own, slide.fingerprint)), path == slide.path
+        likeness = bool(own and same_slide(own, held[name])), path == slide.path
         if any(likeness):
             pairs.append((likeness, path, name))
     for _, path, name in sorted(pairs, key=lambda pair: pair[0], reverse=True):
         if path not in names and name not in names.values():
             names[path] = name
     return names
+
+
+def _in_full(slide: SlideInfo, fingerprint: Callable[[Path], str | None]) -> str:
+    """A fingerprint of version 1 is completed from its file, while that is still there."""
+    now = fingerprint(slide.path) or ""
+    return now if now.startswith(slide.fingerprint) else slide.fingerprint
 
 
 def possible_names(name: str, path: Path) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """A saved model's call on one slide or on many."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,13 @@ from napari_histograph.settings import CohortSettings, Recipe, Runtime, resolve
 from napari_histograph.storage.cache import locked
 from napari_histograph.storage.card import TileFacts, read_card
 from napari_histograph.storage.model import verify_weights
-from napari_histograph.storage.results import holds_result, intact_record, save_result
+from napari_histograph.storage.results import (
+    holds_result,
+    intact_record,
+    load_result,
+    read_record,
+    save_result,
+)
 from napari_histograph.storage.results_folder import (
     holds_another_slide,
     is_outdated,
@@ -177,17 +183,27 @@ class Prediction:
             held = holds_result(place)  # First, since another run may be saving here.
             if not holds_another_slide(place, slide):
                 break
-        if record := intact_record(place):
-            # Version 1 knew a large file by the sampled part of its revision alone.
-            then = slide.model_copy(update={"revision": sampled_part(slide.revision)})
-            keys = (self._classifier.key(replace(result, slide=each)) for each in (slide, then))
-            if record.call.key in keys:
-                return place, record.call
+        if (record := intact_record(place)) and (
+            not self._overwrite and self._stands(place, result)
+            if record.format_version == 1
+            else record.call.key == self._classifier.key(result)
+        ):
+            return place, record.call
         if held and not self._overwrite:
             raise SlideError(
                 slide.path, f"{place} holds a different result. Use another folder, or --overwrite."
             )
         return place, None
+
+    def _stands(self, place: Path, result: Result) -> bool:
+        """Whether a result of version 1 differs only by how its release found tissue."""
+        old, slide = load_result(place), result.slide
+        then = slide.model_copy(update={"revision": sampled_part(slide.revision)})
+        return (
+            not (old.region or old.tissue.repainted)
+            and old.grid.scale == result.grid.scale
+            and old.require_call().key == self._classifier.key(replace(old, slide=then))
+        )
 
 
 def classify(
@@ -258,5 +274,11 @@ def predict(
         update = partial(update_predictions, folder, calls, [*gone, *unfit], card.classes, unfit)
         models = update() if calls or failures else 0
         note_patients(folder, {name: patients[path] for path, (name, _) in done.items()})
-    mixed = f"{folder} holds the calls of {models} models. {PREDICTIONS} says which made each."
-    return Predicted(calls, failures, [mixed] * (models > 1))
+    return Predicted(calls, failures, list(_warnings(folder, calls, models)))
+
+
+def _warnings(folder: Path, names: Iterable[str], models: int) -> Iterator[str]:
+    if models > 1:
+        yield f"{folder} holds the calls of {models} models. {PREDICTIONS} says which made each."
+    if old := sum(read_record(folder / name).format_version == 1 for name in names):
+        yield f"Calls kept from an earlier Histograph: {old}. --overwrite brings them up to date."
