@@ -61,11 +61,13 @@ def test_whole_patches_match_plain_timm(tmp_path, plain):
     assert features == pytest.approx(plain(PICTURE[y : y + 224, x : x + 224]), abs=1e-3)
 
 
-def test_an_image_smaller_than_a_patch_is_padded_with_glass(tmp_path, plain):
-    found = hg.patch_graph(
-        write_photo(tmp_path / "a.png", PICTURE[:90, :150]), encoding="whole", **EXACT
-    )
-    padded = np.pad(PICTURE[:90, :150], ((0, 134), (0, 74), (0, 0)), constant_values=255)
+@pytest.mark.parametrize(
+    ("glass", "padding"), [("kept", {"constant_values": 255}), ("covered", {"mode": "symmetric"})]
+)
+def test_an_image_smaller_than_a_patch_is_padded(tmp_path, plain, glass, padding):
+    path = write_photo(tmp_path / "a.png", PICTURE[:112, :224])
+    found = hg.patch_graph(path, encoding="whole", glass=glass, **EXACT)
+    padded = np.pad(PICTURE[:112, :224], ((0, 112), (0, 0), (0, 0)), **padding)
     assert found.features.values == pytest.approx(plain(padded)[None], abs=1e-3)
 
 
@@ -110,14 +112,14 @@ def test_a_second_run_a_copy_and_another_classifier_encode_nothing(cohort, tmp_p
     assert not encoded
 
 
-def test_a_repainted_slide_pays_only_for_its_new_patches(tmp_path, encoded, monkeypatch):
+def test_a_repainted_slide_pays_only_for_the_patches_that_changed(tmp_path, encoded, monkeypatch):
     path = write_photo(tmp_path / "a.png", field(896))
-    left = np.zeros((8, 8), bool)
-    left[:, :4] = True
+    left = np.zeros((112, 112), bool)
+    left[:, :56] = True
     assert len(hg.patch_graph(path, tissue=Tissue(left), **EXACT).grid) == 28
     encoded.clear()
     grown = hg.patch_graph(path, **EXACT).features.values
-    assert sum(encoded) == 4 * 8
+    assert sum(encoded) == 6 * 8  # The old edge's patches too, whose rim was covered.
     monkeypatch.setenv("HISTOGRAPH_CACHE", str(tmp_path / "other"))
     assert grown == pytest.approx(hg.patch_graph(path, **EXACT).features.values, abs=1e-4)
 

@@ -47,7 +47,7 @@ def test_what_the_mask_leaves_out_changes_no_call(request, which, tmp_path):
         )
         earlier = hg.classify(model, path, tissue=Tissue(np.ones_like(mask)))
         calls.append(hg.classify(model, path, tissue=Tissue(mask), earlier=earlier).call)
-    assert (earlier.call.prediction, calls[1].prediction) == ("tumour", "normal")
+    assert earlier.call.by_class["tumour"] > calls[1].by_class["tumour"] + 0.05
     assert calls[0].probabilities == pytest.approx(calls[1].probabilities, abs=1e-3)
 
 

@@ -11,7 +11,7 @@ from napari_histograph.errors import SlideError, UnfitError
 from napari_histograph.features.appearance import FILTERS, appearance, feature_appearance
 from napari_histograph.files.atomic import require_writable
 from napari_histograph.files.discovery import is_feature_file
-from napari_histograph.files.identity import digest, sampled_part
+from napari_histograph.files.identity import digest, same_slide
 from napari_histograph.fusion import RULES
 from napari_histograph.imaging.readers import open_slide
 from napari_histograph.imaging.slide import Slide
@@ -198,11 +198,13 @@ class Prediction:
     def _stands(self, place: Path, result: Result) -> bool:
         """Whether a result of version 1 differs only by how its release found tissue."""
         old, slide = load_result(place), result.slide
-        then = slide.model_copy(update={"revision": sampled_part(slide.revision)})
+        saved = max(path.stat().st_mtime for path in place.iterdir())
         return (
             not (old.region or old.tissue.repainted)
-            and old.grid.scale == result.grid.scale
-            and old.require_call().key == self._classifier.key(replace(old, slide=then))
+            and (old.grid.scale, old.slide.mpp) == (result.grid.scale, slide.mpp)
+            and old.require_call().model == self._classifier.identity
+            and same_slide(old.slide.fingerprint, slide.fingerprint)
+            and slide.path.stat().st_mtime <= saved  # Its fingerprint only sampled the file.
         )
 
 
