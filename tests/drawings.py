@@ -7,7 +7,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from napari_histograph.imaging.synthetic import draw_field, draw_slide, write_pyramid
+from napari_histograph.slides.synthetic import draw_field, draw_slide, write_pyramid
 
 
 def field(size=448, tumour=False, seed=0):

@@ -15,8 +15,8 @@ from PIL import Image
 from qtpy.QtTest import QTest
 
 import napari_histograph as hg
-from napari_histograph._napari.jobs import JobBar
-from napari_histograph._napari.patch_strip import NUMBER
+from napari_histograph._napari.widgets.common.jobs import JobBar
+from napari_histograph._napari.widgets.common.patch_strip import NUMBER
 from napari_histograph._napari.window import furnish
 
 IMAGES = Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[1] / "docs/images").resolve()

@@ -12,7 +12,7 @@ from drawings import field, write_cohort, write_slide, write_tiff
 
 import napari_histograph as hg
 from napari_histograph.annotations.annotation import Annotation
-from napari_histograph.storage import reviews
+from napari_histograph.results.storage import reviews
 from napari_histograph.workflows.review import save_revision
 
 MODELS = {

@@ -5,9 +5,9 @@ from drawings import field, glass, write_photo, write_tiff
 from PIL import Image
 
 import napari_histograph as hg
-from napari_histograph.imaging.focus import is_blurred
-from napari_histograph.imaging.readers import open_slide
-from napari_histograph.imaging.tissue import Artefact
+from napari_histograph.slides.readers.opening import open_slide
+from napari_histograph.slides.tissue.detection import Artefact
+from napari_histograph.slides.tissue.focus import is_blurred
 
 THUMBNAILS = [1, 15, 30, 45, 60, 75, 90, 210, 255, 270, 285, 300, 315]
 
@@ -18,7 +18,7 @@ def picture(shared):
 
 
 @pytest.fixture
-def survey(tmp_path):
+def preprocess(tmp_path):
     return lambda pixels, mpp: hg.find_patches(write_tiff(tmp_path / "a.tif", pixels, mpp), mpp=mpp)
 
 
@@ -46,10 +46,10 @@ def ink_and_stain(pixels):
 
 
 @pytest.mark.parametrize("number", THUMBNAILS)
-def test_real_ink_is_left_out_and_the_tissue_stays(picture, survey, number):
+def test_real_ink_is_left_out_and_the_tissue_stays(picture, preprocess, number):
     pixels = picture(f"artefacts/pen-{number:03}.jpg")
     ink, stain = ink_and_stain(pixels)
-    mask = kept(survey(enlarged(pixels), 7.5), pixels)
+    mask = kept(preprocess(enlarged(pixels), 7.5), pixels)
     assert mask[ink].mean() <= 0.05
     assert mask[stain].mean() >= 0.97
 
@@ -57,41 +57,41 @@ def test_real_ink_is_left_out_and_the_tissue_stays(picture, survey, number):
 @pytest.mark.parametrize(
     "colour", [(245, 225, 40), (110, 60, 30), (90, 20, 140), (235, 40, 150), (110, 110, 115)]
 )
-def test_a_ring_of_any_colour_over_dense_tumour_is_left_out(picture, survey, colour):
+def test_a_ring_of_any_colour_over_dense_tumour_is_left_out(picture, preprocess, colour):
     pixels = picture("artefacts/pen-315.jpg")[100:500, 150:700]
     ring = cv2.circle(np.zeros((400, 550), np.float32), (270, 200), 140, 1, 14)
     inked = pixels * (np.array(colour) / 255) ** cv2.GaussianBlur(ring, (0, 0), 1)[..., None]
-    mask = kept(survey(inked.astype(np.uint8), 10), pixels)
+    mask = kept(preprocess(inked.astype(np.uint8), 10), pixels)
     assert mask[ring > 0].mean() <= 0.05
     assert mask[cv2.dilate(ring, np.ones((9, 9))) == 0].mean() >= 0.97
 
 
 @pytest.mark.parametrize("order", [[1, 2, 0], [1, 0, 2]], ids=["blue", "green"])
-def test_a_section_with_an_inks_colour_stays_under_a_pen_mark(picture, survey, order):
+def test_a_section_with_an_inks_colour_stays_under_a_pen_mark(picture, preprocess, order):
     pixels = picture("artefacts/pen-270.jpg")
     ink, stain = ink_and_stain(pixels)
-    mask = kept(survey(enlarged(pixels[..., order]), 7.5), pixels)
+    mask = kept(preprocess(enlarged(pixels[..., order]), 7.5), pixels)
     assert mask[ink].mean() <= 0.05
     assert mask[stain].mean() >= 0.97
 
 
-def test_a_pen_stroke_with_a_soft_rim_has_no_patches(picture, survey):
-    assert len(survey(picture("artefacts/black-pen-on-glass.png"), 8).grid) == 0
+def test_a_pen_stroke_with_a_soft_rim_has_no_patches(picture, preprocess):
+    assert len(preprocess(picture("artefacts/black-pen-on-glass.png"), 8).grid) == 0
 
 
 @pytest.mark.parametrize(
     ("name", "kind"), [("red-pen", Artefact.INK), ("coverslip-edge", Artefact.COVERSLIP_EDGE)]
 )
-def test_what_histoqc_marked_is_left_out_for_that_reason(picture, survey, name, kind):
+def test_what_histoqc_marked_is_left_out_for_that_reason(picture, preprocess, name, kind):
     pixels, marked = (picture(f"artefacts/{name}{end}.png") for end in ("", "-mask"))
-    tissue = survey(pixels, 8).tissue
+    tissue = preprocess(pixels, 8).tissue
     assert (tissue.left_out == kind)[marked[..., 0] > 0].mean() > 0.95
     assert tissue.mask[(pixels[..., 1] < 170) & (tissue.left_out == 0)].mean() > 0.95
 
 
-def test_real_fat_is_tissue_and_the_glass_beside_it_is_not(picture, survey):
+def test_real_fat_is_tissue_and_the_glass_beside_it_is_not(picture, preprocess):
     pixels = picture("artefacts/breast-with-fat.jpg")[:1600, 2500:3700]
-    mask = survey(pixels, 4).tissue.mask
+    mask = preprocess(pixels, 4).tissue.mask
     assert mask[800:1250, 380:800].mean() > 0.95
     assert mask[:350].mean() < 0.01
 
@@ -110,13 +110,13 @@ def test_black_fill_gives_the_patches_that_white_fill_does(shared):
 
 
 @pytest.mark.parametrize("margin", [0, 60])
-def test_tissue_amid_zeros_is_brightfield_however_little_glass_was_scanned(survey, margin):
+def test_tissue_amid_zeros_is_brightfield_however_little_glass_was_scanned(preprocess, margin):
     pixels = np.zeros((1500, 2000, 3), np.uint8)
     pixels[400 - margin : 848 + margin, 800 - margin : 1248 + margin] = glass(
         *[448 + 2 * margin] * 2
     )
     pixels[400:848, 800:1248] = field()
-    tissue = survey(pixels, 0.5).tissue
+    tissue = preprocess(pixels, 0.5).tissue
     assert not tissue.dark
     assert tissue.mask.sum() == pytest.approx(56**2, rel=0.08)
     assert tissue.left_out[0, 0] == Artefact.UNSCANNED

@@ -40,7 +40,7 @@ def touch(folder, *names):
 
 def listed(source, **options):
     cohort = read_cohort(source, None, CohortSettings(**options))
-    return sorted((case.slide.name, case.label, case.patient) for case in cohort.cases)
+    return sorted((case.slide.name, case.label, case.patient) for case in cohort.records)
 
 
 @pytest.fixture
@@ -92,8 +92,8 @@ def test_a_sheet_past_the_limit_is_refused_even_if_it_is_packed_small(sheet):
 @pytest.mark.parametrize("header", ["mpp", "MPP", "Pixel size (µm)", "um/px"])
 def test_a_sheet_gives_pixel_sizes_as_people_type_them(sheet, header):
     sheet.write_text(f"slide;label;{header}\n007;a;2,5E-01\nNA;b;.5 µm\nS12.3;b;", encoding="utf-8")
-    cases = read_cohort(sheet, None, CohortSettings()).cases
-    assert [case.mpp for case in cases] == [0.25, 0.5, None]
+    records = read_cohort(sheet, None, CohortSettings()).records
+    assert [case.mpp for case in records] == [0.25, 0.5, None]
 
 
 @pytest.mark.parametrize(
@@ -189,12 +189,12 @@ def test_a_cohort_with_some_pixel_sizes_missing_asks_for_them(tmp_path):
         hg.train(tmp_path, tmp_path / "model")
 
 
-cases = st.lists(
+records = st.lists(
     st.tuples(st.integers(0, 3), st.integers(0, 14), st.integers(0, 200)), min_size=1, max_size=70
 )
 
 
-@given(cases, st.integers(0, 99))
+@given(records, st.integers(0, 99))
 def test_no_patient_or_copy_crosses_the_split_and_every_class_trains(rows, seed):
     labels, patients, contents = np.array(rows).T
     held = hold_out(labels, linked_groups(patients, contents), 0.2, seed)

@@ -8,9 +8,9 @@ import torch
 from drawings import write_large_bags
 
 import napari_histograph as hg
-from napari_histograph.features.encoder import make_encoder
-from napari_histograph.features.network import encode
-from napari_histograph.methods.tile_networks import TileNetwork
+from napari_histograph.features.encoders.encoder import make_encoder
+from napari_histograph.features.encoders.network import encode
+from napari_histograph.methods.tiles.networks import TileNetwork
 from napari_histograph.settings import ExtractSettings, Settings, resolve
 from napari_histograph.training.replay import replayed
 

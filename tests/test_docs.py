@@ -8,9 +8,9 @@ import pytest
 from typer.testing import CliRunner
 
 from napari_histograph.cli.main import app
-from napari_histograph.metrics.scores import METRICS
+from napari_histograph.evaluation.variants import variants
 from napari_histograph.settings import EvaluateSettings
-from napari_histograph.workflows.variants import variants
+from napari_histograph.training.metrics import METRICS
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

@@ -16,10 +16,10 @@ import napari_histograph as hg
 from napari_histograph.cli.main import app
 from napari_histograph.cohort.split import deal_folds, linked_groups
 from napari_histograph.errors import Cancelled, CohortError, OccupiedError, SettingsError
-from napari_histograph.methods.familiarity import Familiarity, is_strange
-from napari_histograph.result import UNFAMILIAR
-from napari_histograph.workflows import experiment
-from napari_histograph.workflows.variants import variants
+from napari_histograph.evaluation.variants import variants
+from napari_histograph.methods import experiment
+from napari_histograph.models.outliers import OutlierDetector, is_outlier
+from napari_histograph.results.result import UNFAMILIAR
 
 QUICK = {"epochs": 2, "folds": 2, "ensemble": False}
 
@@ -260,11 +260,11 @@ def test_a_rare_class_is_not_taken_for_unfamiliar():
     slides = list(
         torch.randn(200, 12, 30, generator=random) + 2 * torch.tensor(labels)[:, None, None]
     )
-    known = {"look": Familiarity.of(slides[:100], labels[:100], range(100))}
-    flagged = np.array([is_strange(known, {"look": slide}) for slide in slides[100:]])
+    known = {"look": OutlierDetector.of(slides[:100], labels[:100], range(100))}
+    flagged = np.array([is_outlier(known, {"look": slide}) for slide in slides[100:]])
     assert flagged[labels[100:]].sum() <= 1
     assert flagged.mean() < 0.1
-    assert is_strange(known, {"look": slides[1] - 2})
+    assert is_outlier(known, {"look": slides[1] - 2})
 
 
 def test_a_model_with_no_pixel_size_is_tested_on_slides_only_once_it_is_given(cohort, tmp_path):

@@ -11,13 +11,13 @@ from drawings import field, section, write_cohort, write_tiff
 from PIL import Image
 
 import napari_histograph as hg
-from napari_histograph import findings
 from napari_histograph.errors import Cancelled, OccupiedError, SlideError, StorageError
 from napari_histograph.exports import regions as outlining
-from napari_histograph.exports.colours import PROBLEM
-from napari_histograph.exports.figure import overlay
-from napari_histograph.exports.names import main_layer
-from napari_histograph.storage.results import save_result
+from napari_histograph.rendering.colours import PROBLEM
+from napari_histograph.rendering.figure import overlay
+from napari_histograph.rendering.names import main_layer
+from napari_histograph.results import findings
+from napari_histograph.results.storage.result_folder import save_result
 from napari_histograph.workflows.export import export_all, export_folder
 
 

@@ -9,7 +9,7 @@ from drawings import field, write_cohort, write_photo, write_tiff
 import napari_histograph as hg
 from napari_histograph.cohort.matching import read_sheet
 from napari_histograph.errors import CohortError, SlideError
-from napari_histograph.imaging.tissue import Tissue
+from napari_histograph.slides.tissue.detection import Tissue
 
 QUICK = {"method": "attention", "epochs": 6}
 # Four columns and three rows, a column at a time as CLAM lists them.
@@ -147,8 +147,8 @@ def test_a_sheet_of_paths_finds_the_files_that_extract_wrote_into_one_folder(tmp
     sheet = tmp_path / "s.csv"
     sheet.write_text("slide,label\n" + "".join(f"{name},{rows[name]}\n" for name in rows))
     hg.extract(tmp_path, tmp_path / "out", encoder="texture")
-    cases = read_sheet(sheet, tmp_path / "out").cases
-    assert {c.slide.name: c.label for c in cases} == {"a_1.h5": "a", "b_1.h5": "b", "2.h5": "b"}
+    records = read_sheet(sheet, tmp_path / "out").records
+    assert {c.slide.name: c.label for c in records} == {"a_1.h5": "a", "b_1.h5": "b", "2.h5": "b"}
 
 
 def test_a_folder_with_slides_and_feature_files_means_the_slides(tmp_path):

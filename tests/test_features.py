@@ -16,9 +16,9 @@ from torchvision.transforms.functional import normalize, to_tensor
 
 import napari_histograph as hg
 from napari_histograph.errors import Cancelled, ModelError, SettingsError
-from napari_histograph.features import network as encoders
-from napari_histograph.imaging.tiff_level import TiffLevel
-from napari_histograph.imaging.tissue import Tissue
+from napari_histograph.features.encoders import network as encoders
+from napari_histograph.slides.readers.tiff_level import TiffLevel
+from napari_histograph.slides.tissue.detection import Tissue
 
 EXACT = {"device": "cpu", "precision": "float32"}
 PICTURE = field(500)[:340]

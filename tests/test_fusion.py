@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_histograph.fusion import deciding_tiles, fuse
+from napari_histograph.results.fusion import deciding_tiles, fuse
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ import napari_histograph as hg
 from napari_histograph.cohort.reading import read_cohort
 from napari_histograph.errors import CohortError, ModelError, StorageError
 from napari_histograph.files.identity import checksum, digest
+from napari_histograph.methods.classifier import Classifier
 from napari_histograph.settings import CohortSettings, Runtime
-from napari_histograph.workflows.predict import _Classifier
 
 ROWS = [
     ["slide", "label", "patient", "mpp"],
@@ -63,7 +63,7 @@ def test_a_mangled_sheet_is_read_or_refused_by_name(tmp_path, suffix, rounds):
         )
         try:
             cohort = read_cohort(sheet, None, CohortSettings())
-            outcomes[all(case.slide.is_file() and case.label for case in cohort.cases)] += 1
+            outcomes[all(case.slide.is_file() and case.label for case in cohort.records)] += 1
         except CohortError as error:
             outcomes["refused" if str(tmp_path) in str(error) else str(error)] += 1
     assert set(outcomes) == {True, "refused"}
@@ -76,7 +76,7 @@ def copied(request, tmp_path):
 
 def outcome(folder):
     try:
-        return _Classifier(folder, Runtime()).identity
+        return Classifier(folder, Runtime()).identity
     except ModelError as error:
         return "refused" if str(folder) in str(error) else str(error)
 

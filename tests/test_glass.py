@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import napari_histograph as hg
-from napari_histograph.imaging.glass import Glass
-from napari_histograph.imaging.tissue import Tissue
+from napari_histograph.slides.tissue.detection import Tissue
+from napari_histograph.slides.tissue.glass import Glass
 
 
 @given(st.floats(0, 2 * np.pi), st.integers(-20, 40), st.sampled_from([64, 112, 225]))

@@ -3,8 +3,8 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist, pdist
 
-from napari_histograph.methods.graph import build_graph
-from napari_histograph.nn import neighbours
+from napari_histograph.features import neighbours
+from napari_histograph.features.graph import build_graph
 from napari_histograph.progress import Progress
 from napari_histograph.settings import GraphSettings
 

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from napari_histograph.errors import SlideError
-from napari_histograph.exports.outlines import outline
-from napari_histograph.imaging.grid import lay_grid
-from napari_histograph.imaging.patch_map import Raster, paint, patch_at
-from napari_histograph.imaging.slide import SlideInfo
+from napari_histograph.rendering.outlines import outline
 from napari_histograph.settings import Extraction
+from napari_histograph.slides.slide import SlideInfo
+from napari_histograph.slides.tiling.grid import lay_grid
+from napari_histograph.slides.tiling.patch_map import Raster, paint, patch_at
 
 ALL = np.ones((16, 16), bool)
 

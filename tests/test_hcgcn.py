@@ -4,12 +4,12 @@ import pytest
 import torch
 from torch import nn
 
-from napari_histograph.methods.augmentation import augment
-from napari_histograph.methods.first_guess import suspicion
-from napari_histograph.methods.tile_networks import TileNetwork
-from napari_histograph.methods.voter import Voter
-from napari_histograph.nn.activation import TanhSigmoid
-from napari_histograph.nn.hcgcn import HCGCN, Cell
+from napari_histograph.methods.tiles.activation import TanhSigmoid
+from napari_histograph.methods.tiles.augmentation import augment
+from napari_histograph.methods.tiles.first_guess import suspicion
+from napari_histograph.methods.tiles.hcgcn import HCGCN, Cell
+from napari_histograph.methods.tiles.networks import TileNetwork
+from napari_histograph.methods.tiles.voter import Voter
 from napari_histograph.settings import Settings, resolve
 
 

@@ -17,9 +17,9 @@ from torchvision.transforms.functional import normalize, to_tensor
 
 import napari_histograph as hg
 from napari_histograph.errors import ModelError
-from napari_histograph.features import weights
-from napari_histograph.features.catalogue import ENCODERS, EncoderSpec
-from napari_histograph.features.device import pick_precision
+from napari_histograph.features.encoders import weights
+from napari_histograph.features.encoders.catalogue import ENCODERS, EncoderSpec
+from napari_histograph.features.encoders.device import pick_precision
 
 PATCH = field()[:224, :224].copy()
 MEAN, DEVIATION = (0.7, 0.5, 0.6), (0.2, 0.3, 0.1)

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics as sk
 
-from napari_histograph.metrics.bootstrap import resample
-from napari_histograph.metrics.scores import Calls, class_key, measure, score
+from napari_histograph.evaluation.bootstrap import resample
 from napari_histograph.progress import Progress
+from napari_histograph.training.metrics import Calls, class_key, measure, score
 from napari_histograph.training.task import Classification
 
 

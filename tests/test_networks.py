@@ -3,14 +3,20 @@ import torch
 from torch_geometric.nn import GCNConv, SAGEConv, dense_diff_pool
 from torch_geometric.utils import add_self_loops, dense_to_sparse
 
-from napari_histograph.methods.bags import Bag
-from napari_histograph.methods.pooling import make_network
-from napari_histograph.nn.adjacency import Dense, Sparse
-from napari_histograph.nn.comparisons import GraphConvolution
-from napari_histograph.nn.diffpool import PaperUnit, Sage, WeightedDiffPool, entropy_loss, link_loss
-from napari_histograph.nn.discriminant import discriminants, find_saliences
-from napari_histograph.nn.evidence import patch_evidence
-from napari_histograph.nn.slides import Slides
+from napari_histograph.methods.linear.cohort import PatchCohort
+from napari_histograph.methods.linear.discriminant import discriminants, find_saliences
+from napari_histograph.methods.pooling.adjacency import Dense, Sparse
+from napari_histograph.methods.pooling.bags import Bag
+from napari_histograph.methods.pooling.comparisons import GraphConvolution
+from napari_histograph.methods.pooling.diffpool import (
+    PaperUnit,
+    Sage,
+    WeightedDiffPool,
+    entropy_loss,
+    link_loss,
+)
+from napari_histograph.methods.pooling.ensemble import make_network
+from napari_histograph.methods.pooling.evidence import patch_evidence
 from napari_histograph.settings import NetworkSettings
 
 KINDS = [{}, {"depth": 1}, {"depth": 3}, {"network": "paper"}, {"method": "attention"}]
@@ -100,7 +106,7 @@ def test_the_discriminant_finds_two_patches_in_a_hundred_and_diffpool_starts_as_
     features, labels = torch.randn(120, 100, 12), torch.arange(120) % 2
     features[1::2, :2, :4] += 3
     features = 3 * features + 5
-    known = Slides(features[:60].unbind, 60), labels[:60], torch.ones(60)
+    known = PatchCohort(features[:60].unbind, 60), labels[:60], torch.ones(60)
     found = discriminants(*known, torch.cat([torch.zeros(1, 12), find_saliences(*known, [0], 1)]))
     logits = found.logits(features[60:])
     diffuse, focal = (logits.argmax(dim=2) == labels[60:]).float().mean(dim=1)

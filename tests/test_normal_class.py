@@ -5,8 +5,8 @@ import pytest
 from drawings import field, write_bags, write_tiff
 
 import napari_histograph as hg
-from napari_histograph.methods.normal_class import find_normal_class
-from napari_histograph.storage.card import read_card
+from napari_histograph.models.card import read_card
+from napari_histograph.models.normal_class import find_normal_class
 
 
 @pytest.mark.parametrize(

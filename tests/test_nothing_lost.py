@@ -19,9 +19,9 @@ from typer.testing import CliRunner
 import napari_histograph as hg
 from napari_histograph.cli.main import app
 from napari_histograph.errors import OccupiedError, SettingsError, StorageError
-from napari_histograph.methods.pooling import Ensemble
-from napari_histograph.storage.card import read_card
-from napari_histograph.storage.model import load_weights, save_model
+from napari_histograph.methods.pooling.ensemble import Ensemble
+from napari_histograph.models.card import read_card
+from napari_histograph.models.weights import load_weights, save_model
 
 posix = pytest.mark.skipif(os.name != "posix", reason="it needs fork and resource limits")
 
@@ -46,7 +46,7 @@ def test_a_model_that_is_being_replaced_is_always_the_old_one_or_the_new(model, 
 
     old = read_card(model)
     network = Ensemble(old.settings, old.facts.feature_count, 2, old.facts.networks)
-    familiarity = load_weights(network, model, old)
+    detectors = load_weights(network, model, old)
     outcomes = []
     for moment in range(4):
         folder, moves = shutil.copytree(model, tmp_path / str(moment)), count()
@@ -63,7 +63,7 @@ def test_a_model_that_is_being_replaced_is_always_the_old_one_or_the_new(model, 
             patch.setattr(Path, "rename", dying(Path.rename))
             patch.setattr(Path, "replace", dying(Path.replace))
             try:
-                save_model(old.model_copy(update={"best_epoch": 99}), network, familiarity, folder)
+                save_model(old.model_copy(update={"best_epoch": 99}), network, detectors, folder)
             except Killed:
                 outcomes.append("killed")
         card = read_card(folder)

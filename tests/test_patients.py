@@ -8,11 +8,11 @@ from drawings import field, write_photo
 from test_cohort import touch
 
 import napari_histograph as hg
+from napari_histograph.cohort.checks import check_cohort
 from napari_histograph.cohort.reading import read_cohort
 from napari_histograph.errors import CohortError
 from napari_histograph.progress import Progress
 from napari_histograph.settings import CohortSettings, Settings
-from napari_histograph.workflows.inspection import inspect
 
 
 def read(folder, *levels, **options):
@@ -22,7 +22,7 @@ def read(folder, *levels, **options):
 
 
 def groups(cohort):
-    return len({case.group for case in cohort.cases} - {None})
+    return len({case.group for case in cohort.records} - {None})
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_a_patient_that_file_names_repeat_is_offered_and_kept_together(tmp_path,
         facts = {"label": "ab"[p % 2], "letter": "ABC"[n], "name": people[p], "year": p // 2}
         truth[f"{'ab'[p % 2]}/{form.format(p=p, n=n, **facts)}.png"] = p
     cohort = read_cohort(touch(tmp_path, *truth), None, CohortSettings())
-    pairs = {(case.group, truth[f"{case.label}/{case.slide.name}"]) for case in cohort.cases}
+    pairs = {(case.group, truth[f"{case.label}/{case.slide.name}"]) for case in cohort.records}
     assert (cohort.patients(), groups(cohort), len(pairs)) == (None, 8, 8)
     confirmed = CohortSettings(patient_pattern=cohort.likely_pattern)
     assert read_cohort(tmp_path, None, confirmed).patients() == 8
@@ -143,8 +143,8 @@ def test_no_patient_of_a_public_set_is_split_for_want_of_its_sheet(shared, tmp_p
     (tmp_path / "s.csv").write_text("slide,label\n" + bare)
     cohort = read_cohort(tmp_path / "s.csv", shared / "data" / folder, CohortSettings())
     patients = len(set(truth.values()))
-    assert len({(truth[case.slide], case.group) for case in cohort.cases}) == patients
-    assert len({(case.label, case.group) for case in cohort.cases}) >= patients
+    assert len({(truth[case.slide], case.group) for case in cohort.records}) == patients
+    assert len({(case.label, case.group) for case in cohort.records}) >= patients
 
 
 def test_the_check_offers_the_pattern_and_the_split_follows_it(tmp_path):
@@ -153,7 +153,7 @@ def test_the_check_offers_the_pattern_and_the_split_follows_it(tmp_path):
     found = hg.check(tmp_path)
     assert found.patients is None
     assert f"--patient-pattern '{found.likely_pattern}'" in found.notes[-1]
-    together = inspect(tmp_path, None, Settings(), Progress()).groups
+    together = check_cohort(tmp_path, None, Settings(), Progress()).groups
     assert (together[::2], len(set(together))) == (together[1::2], 4)
 
 

@@ -12,10 +12,11 @@ from drawings import field, glass, section, write_cohort, write_photo, write_tif
 from PIL import Image, ImageCms
 
 import napari_histograph as hg
+from napari_histograph import preview
 from napari_histograph.errors import ModelError, SettingsError, SlideError, StorageError
-from napari_histograph.features.encoder import make_encoder
+from napari_histograph.features.encoders.encoder import make_encoder
+from napari_histograph.methods.pooling import method as graph_family
 from napari_histograph.settings import Settings
-from napari_histograph.workflows import graph_family, preview
 from napari_histograph.workflows.export import export_all
 
 

@@ -7,8 +7,8 @@ from PIL import Image
 from test_grid import ALL, header
 
 from napari_histograph.errors import SlideError
-from napari_histograph.imaging.quadtree import lay_tiles, photograph_field, read_tiles
-from napari_histograph.imaging.readers import open_slide
+from napari_histograph.slides.readers.opening import open_slide
+from napari_histograph.slides.tiling.quadtree import lay_tiles, photograph_field, read_tiles
 
 
 @given(st.integers(8, 900), st.integers(8, 900), st.integers(0, 3))

@@ -13,9 +13,9 @@ from PIL import Image
 
 import napari_histograph as hg
 from napari_histograph.errors import SlideError
-from napari_histograph.imaging.pyramid import lazy_pyramid
-from napari_histograph.imaging.readers import open_slide
-from napari_histograph.imaging.squares import read_squares
+from napari_histograph.slides.pyramid import lazy_pyramid
+from napari_histograph.slides.readers.opening import open_slide
+from napari_histograph.slides.tiling.squares import read_squares
 
 PICTURE = field(600)[:400]
 

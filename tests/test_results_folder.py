@@ -17,10 +17,10 @@ import napari_histograph as hg
 from napari_histograph.cli.main import app
 from napari_histograph.errors import OccupiedError, SlideError
 from napari_histograph.files import identity
-from napari_histograph.imaging import slide as slide_module
-from napari_histograph.storage import results
-from napari_histograph.storage.manifest import read_versioned
-from napari_histograph.storage.results import Record
+from napari_histograph.files.manifest import read_versioned
+from napari_histograph.results.storage import result_folder as results
+from napari_histograph.results.storage.result_folder import Record
+from napari_histograph.slides import slide as slide_module
 from napari_histograph.workflows import predict
 from napari_histograph.workflows.export import export_all, export_folder
 
@@ -107,9 +107,9 @@ def test_another_model_on_one_slide_loses_no_row_and_undoes_its_decision(
 def test_two_models_at_once_replace_nothing_of_each_others(
     model, voting_model, pair, out, monkeypatch, same_slide
 ):
-    both, classify = Barrier(2), predict._Classifier.classify
+    both, classify = Barrier(2), predict.Classifier.classify
     monkeypatch.setattr(
-        predict._Classifier, "classify", lambda *given: (classify(*given), both.wait(120))[0]
+        predict.Classifier, "classify", lambda *given: (classify(*given), both.wait(120))[0]
     )
     with ThreadPoolExecutor(2) as pool:
         slides = [pair[0], pair[not same_slide]]

@@ -11,16 +11,16 @@ from drawings import field, write_cohort, write_photo, write_tiff
 from typer.testing import CliRunner
 
 import napari_histograph as hg
-from napari_histograph import findings
 from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.cli.main import app
 from napari_histograph.cohort.reading import read_cohort
 from napari_histograph.errors import ModelError, MovedError, SlideError, StorageError
-from napari_histograph.imaging.tissue import Tissue
-from napari_histograph.methods.voter import Voter
-from napari_histograph.review import Review
+from napari_histograph.methods.tiles.voter import Voter
+from napari_histograph.results import findings
+from napari_histograph.results.review import Review
+from napari_histograph.results.storage import reviews
 from napari_histograph.settings import CohortSettings
-from napari_histograph.storage import reviews
+from napari_histograph.slides.tissue.detection import Tissue
 from napari_histograph.workflows import similar
 from napari_histograph.workflows.review import save_revision
 
@@ -99,8 +99,8 @@ def test_reviewed_labels_are_a_sheet_that_training_takes(results, tmp_path):
         "'=1+1",
         "tumour",
     )
-    cases = read_cohort(results / "labels.csv", None, CohortSettings()).cases
-    assert [(case.slide.name, case.label) for case in cases] == [
+    records = read_cohort(results / "labels.csv", None, CohortSettings()).records
+    assert [(case.slide.name, case.label) for case in records] == [
         ("p0_a.tif", "normal"),
         ("p1_a.tif", "=1+1"),
     ]
@@ -120,7 +120,9 @@ def test_pointing_to_one_moved_slide_finds_the_others_and_a_wrong_one_is_refused
     assert hg.export(results / "p1_a", "png", tmp_path / "b.png").exists()
     hg.decide(results / "p3_a", "accepted")
     sheet = hg.export(results, "labels", tmp_path / "a.csv")
-    assert read_cohort(sheet, None, CohortSettings()).cases[0].slide == moved / "tumour/p3/p3_a.tif"
+    assert (
+        read_cohort(sheet, None, CohortSettings()).records[0].slide == moved / "tumour/p3/p3_a.tif"
+    )
 
 
 def test_a_correction_is_kept_beside_the_models_own_call(model, slide, tmp_path):

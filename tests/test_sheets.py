@@ -61,7 +61,7 @@ def published(shared, name, **options):
 def test_a_sample_sheet_gives_its_classes_and_patients(shared, name, classes, patients):
     cohort = published(shared, name)
     assert (list(cohort.classes.items()), cohort.patients()) == (list(classes.items()), patients)
-    assert len(cohort.left_out) == 8 - len(cohort.cases)
+    assert len(cohort.left_out) == 8 - len(cohort.records)
 
 
 @pytest.mark.parametrize(
@@ -122,8 +122,8 @@ def test_spellings_of_one_class_are_one(names):
     [
         ({"Patient": "12345678", "case_submitter_id": "aabbccdd"}, "case_submitter_id"),
         ({"Case ID": "12345678", "Medical record no.": "aabbccdd"}, "Medical record no."),
-        ({"MRN": "aabbccdd", "Case": "12312312"}, "MRN"),
-        ({"Subject": "aabbccdd", "Case": "yyyynnnn"}, "Subject"),
+        ({"MRN": "aabbccdd", "SlideRecord": "12312312"}, "MRN"),
+        ({"Subject": "aabbccdd", "SlideRecord": "yyyynnnn"}, "Subject"),
         ({"patient": [""] * 8, "bcr_patient_barcode": "aabbccdd"}, "bcr_patient_barcode"),
     ],
 )
@@ -155,8 +155,8 @@ def test_a_workbooks_numbers_merged_cells_and_hidden_tabs(tmp_path):
         tab.merge_cells("D3:D4")
     tab.sheet_state = "hidden"
     book.save(touch(tmp_path, "0001.png", "0002.png") / "s.xlsm")
-    cases = read_cohort(tmp_path / "s.xlsm", None, CohortSettings()).cases
-    assert [(case.label, case.patient) for case in cases] == [(n, str(10**15)) for n in "01"]
+    records = read_cohort(tmp_path / "s.xlsm", None, CohortSettings()).records
+    assert [(case.label, case.patient) for case in records] == [(n, str(10**15)) for n in "01"]
 
 
 def test_an_xls_workbook_is_read(tmp_path):
@@ -168,8 +168,8 @@ def test_an_xls_workbook_is_read(tmp_path):
     tab.write(0, 2, "patient")
     tab.write_merge(1, 2, 2, 2, "p")
     book.save(touch(tmp_path, "a.png", "b.png") / "s.xls")
-    cases = read_cohort(tmp_path / "s.xls", None, CohortSettings()).cases
-    assert [(case.label, case.patient) for case in cases] == [("bénin", "p"), ("1", "p")]
+    records = read_cohort(tmp_path / "s.xls", None, CohortSettings()).records
+    assert [(case.label, case.patient) for case in records] == [("bénin", "p"), ("1", "p")]
 
 
 @pytest.mark.parametrize(
@@ -187,7 +187,7 @@ def test_an_xls_workbook_is_read(tmp_path):
     ],
 )
 def test_a_shortened_name_finds_the_one_file_that_fits(read, tmp_path, name, file):
-    (case,) = read(f"slide,label\n{name},a", [file, "10" + file[file.rindex(".") :]]).cases
+    (case,) = read(f"slide,label\n{name},a", [file, "10" + file[file.rindex(".") :]]).records
     assert case.slide == tmp_path / file
 
 
@@ -196,7 +196,7 @@ def test_a_shortened_name_never_takes_a_file_that_may_be_anothers(read):
     with pytest.raises(CohortError, match="'1' could be"):
         read("slide,label\n1,a", files)
     cohort = read(f"slide,label\n02,a\n2,b\nx.{UUID.replace('9', '8')},b", files)
-    assert ([case.slide.name for case in cohort.cases], len(cohort.left_out)) == (["02.png"], 2)
+    assert ([case.slide.name for case in cohort.records], len(cohort.left_out)) == (["02.png"], 2)
 
 
 def test_a_total_or_a_code_fence_is_no_slide(read):
@@ -256,7 +256,7 @@ def test_tcgas_clinical_table_labels_its_slides_as_published(shared, tmp_path):
         rows = list({row["patient"]: row for row in csv.DictReader(file)}.values())[:40]
     touch(tmp_path, *(f"{row['slide']}.svs" for row in rows))
     options = CohortSettings(slide_column="bcr_patient_barcode", label_column="MSI Status")
-    cases = read_cohort(shared / "data/tcga/clinical.csv", tmp_path, options).cases
-    assert {case.slide.stem: case.label == "MSI-H" for case in cases} == {
+    records = read_cohort(shared / "data/tcga/clinical.csv", tmp_path, options).records
+    assert {case.slide.stem: case.label == "MSI-H" for case in records} == {
         row["slide"]: row["label"] == "MSI-H" for row in rows
     }

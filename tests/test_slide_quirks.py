@@ -20,7 +20,7 @@ from vendors.pictures import jpeg, label, shrink, tiles
 
 import napari_histograph as hg
 from napari_histograph.errors import SlideError
-from napari_histograph.imaging.readers import open_slide
+from napari_histograph.slides.readers.opening import open_slide
 
 PICTURE = section()[0][256:768, 512:1024]
 APERIO = "Aperio Image Library v12\r\n512x512 (256x256) JPEG/RGB Q=95|AppMag = 20|MPP = 0.4990"

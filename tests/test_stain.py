@@ -6,8 +6,8 @@ from drawings import field, glass, section, write_cohort, write_tiff
 
 import napari_histograph as hg
 from napari_histograph.errors import SlideError
-from napari_histograph.imaging.readers import open_slide
-from napari_histograph.imaging.stain import normalised
+from napari_histograph.slides.readers.opening import open_slide
+from napari_histograph.slides.stain import normalised
 
 METHODS = ["macenko", "reinhard"]
 # Optical densities of haematoxylin and eosin in two laboratories.

@@ -6,8 +6,8 @@ from scipy.ndimage import gaussian_filter, generic_filter
 from skimage.feature import graycomatrix, graycoprops
 
 import napari_histograph as hg
-from napari_histograph.features import network, weights
-from napari_histograph.features.texture import texture_features
+from napari_histograph.features.encoders import network, weights
+from napari_histograph.features.encoders.texture import texture_features
 
 # Grey, so that no two libraries' rounding of colours comes into it.
 GREY = field(tumour=True)[:96, :96, 1]

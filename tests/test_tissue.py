@@ -6,11 +6,11 @@ from drawings import field, glass, section, write_photo, write_tiff
 from scipy.spatial import KDTree
 
 import napari_histograph as hg
-from napari_histograph.imaging import tissue
+from napari_histograph.slides.tissue import detection as tissue
 
 
 @pytest.fixture
-def survey(tmp_path):
+def preprocess(tmp_path):
     return lambda pixels, **options: hg.find_patches(
         write_photo(tmp_path / "a.png", pixels, compress_level=0), **options
     )
@@ -96,8 +96,8 @@ BLANKS = {
 
 
 @pytest.mark.parametrize("kind", BLANKS)
-def test_a_blank_slide_has_no_patches(survey, kind):
-    found = survey(BLANKS[kind]())
+def test_a_blank_slide_has_no_patches(preprocess, kind):
+    found = preprocess(BLANKS[kind]())
     assert len(found.grid) == 0
     assert found.tissue.mask.mean() < 0.001
 
@@ -119,9 +119,9 @@ SECTIONS = {
 
 
 @pytest.mark.parametrize("kind", SECTIONS)
-def test_the_mask_is_the_section(survey, kind):
+def test_the_mask_is_the_section(preprocess, kind):
     pixels, expected = SECTIONS[kind]()
-    found = survey(pixels).tissue
+    found = preprocess(pixels).tissue
     assert (found.mask & expected).sum() / (found.mask | expected).sum() > 0.9
     assert found.dark == ("SRS" in kind)
 
@@ -131,26 +131,26 @@ def test_the_mask_is_the_section(survey, kind):
     [field(), field(tumour=True), field()[..., 1], srs()],
     ids=["normal", "tumour", "grey", "SRS"],
 )
-def test_a_photograph_that_is_all_tissue_is_all_kept(survey, pixels):
-    found = survey(pixels)
+def test_a_photograph_that_is_all_tissue_is_all_kept(preprocess, pixels):
+    found = preprocess(pixels)
     assert found.tissue.mask.mean() > 0.97
     assert len(found.grid) == 9
 
 
 @pytest.mark.parametrize(("opacity", "width"), [(1, 18), (0.9, 50), (0.6, 130)])
 @pytest.mark.parametrize("pen", PENS)
-def test_pen_strokes_on_glass_add_no_patches_and_take_none(survey, pen, opacity, width):
+def test_pen_strokes_on_glass_add_no_patches_and_take_none(preprocess, pen, opacity, width):
     clean = cv2.copyMakeBorder(section()[0], *[224] * 4, cv2.BORDER_REPLICATE)
-    counts = [len(survey(p).grid) for p in (clean, marked(clean, PENS[pen], opacity, width))]
+    counts = [len(preprocess(p).grid) for p in (clean, marked(clean, PENS[pen], opacity, width))]
     assert counts[1] == pytest.approx(counts[0], rel=0.02)
 
 
 @pytest.mark.parametrize("pen", PENS)
-def test_pen_strokes_round_a_real_section_add_no_patches(survey, shared, pen):
+def test_pen_strokes_round_a_real_section_add_no_patches(preprocess, shared, pen):
     pixels = np.asarray(tifffile.imread(shared / "data/slides/cmu-1-small-region.svs"))
     border = np.median(pixels[:200, :200], axis=(0, 1)).tolist()
     clean = cv2.copyMakeBorder(pixels, *[560] * 4, cv2.BORDER_CONSTANT, value=border)
-    counts = [len(survey(p).grid) for p in (clean, marked(clean, PENS[pen], 0.9, 120))]
+    counts = [len(preprocess(p).grid) for p in (clean, marked(clean, PENS[pen], 0.9, 120))]
     assert counts[1] == pytest.approx(counts[0], rel=0.02)
 
 
@@ -164,10 +164,10 @@ def test_fat_is_kept_in_the_coarse_mask_of_a_large_slide(tmp_path, monkeypatch, 
     assert mask[-side // 5 :].mean() == 0
 
 
-def test_a_pool_of_blood_within_tissue_is_not_ink(survey):
+def test_a_pool_of_blood_within_tissue_is_not_ink(preprocess):
     pixels, _ = with_tissue(glass(), field())
     cv2.circle(pixels, (624, 424), 130, PENS["red"], cv2.FILLED)
-    assert survey(pixels).tissue.mask[53, 78]
+    assert preprocess(pixels).tissue.mask[53, 78]
 
 
 def test_one_tissue_at_two_pixel_sizes_has_one_grid(tmp_path):

@@ -13,13 +13,13 @@ from sklearn.utils.class_weight import compute_sample_weight
 import napari_histograph as hg
 from napari_histograph.errors import Cancelled, CohortError, ModelError, SettingsError, StorageError
 from napari_histograph.files.spill import Spill
-from napari_histograph.methods.bags import Bag, BagStore
-from napari_histograph.methods.pooling import Ensemble, run
-from napari_histograph.nn.adjacency import Sparse
+from napari_histograph.methods.pooling.adjacency import Sparse
+from napari_histograph.methods.pooling.bags import Bag, BagStore
+from napari_histograph.methods.pooling.ensemble import Ensemble, run
+from napari_histograph.models.card import read_card
+from napari_histograph.models.weights import load_weights
 from napari_histograph.progress import Epoch
 from napari_histograph.settings import Settings, resolve
-from napari_histograph.storage.card import read_card
-from napari_histograph.storage.model import load_weights
 from napari_histograph.training.loop import fit
 from napari_histograph.training.module import Batch
 from napari_histograph.training.split import Split

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from torch import nn
 
 import napari_histograph as hg
-from napari_histograph.features import building
-from napari_histograph.features.catalogue import CONVOLUTIONAL
-from napari_histograph.features.tuning import tune
-from napari_histograph.features.winograd import WinogradConv
+from napari_histograph.features.encoders import building
+from napari_histograph.features.encoders.catalogue import CONVOLUTIONAL
+from napari_histograph.features.encoders.tuning import tune
+from napari_histograph.features.encoders.winograd import WinogradConv
 
 
 def relative_error(found, expected):

@@ -18,7 +18,7 @@ from PIL import Image
 import napari_histograph as hg
 from napari_histograph.errors import SlideError
 from napari_histograph.files.discovery import READABLE, find_slides, members
-from napari_histograph.imaging.readers import open_slide
+from napari_histograph.slides.readers.opening import open_slide
 
 PICTURE = section()[0]
 FORMATS = ["svs", "ndpi", "scn", "mrxs", "bif", "philips", "dicom", "qptiff", "kfb"]

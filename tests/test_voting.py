@@ -16,9 +16,9 @@ from scipy.special import softmax
 
 import napari_histograph as hg
 from napari_histograph.errors import ModelError, SettingsError, SlideError
-from napari_histograph.imaging import quadtree
-from napari_histograph.methods.tile_store import TileStore
+from napari_histograph.methods.tiles.store import TileStore
 from napari_histograph.progress import Epoch
+from napari_histograph.slides.tiling import quadtree
 
 QUICK = {"preset": "compact", "tile_size": 32, "epochs": 1}
 

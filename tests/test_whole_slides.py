@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import napari_histograph as hg
-from napari_histograph.methods.bags import Bag
-from napari_histograph.methods.pooling import make_network
-from napari_histograph.nn import slides
-from napari_histograph.nn.adjacency import Sparse
-from napari_histograph.nn.exemplars import recurring
+from napari_histograph.methods.linear import cohort as slides
+from napari_histograph.methods.linear.exemplars import recurring
+from napari_histograph.methods.pooling.adjacency import Sparse
+from napari_histograph.methods.pooling.bags import Bag
+from napari_histograph.methods.pooling.ensemble import make_network
 from napari_histograph.progress import Epoch
 from napari_histograph.settings import NetworkSettings
 
@@ -64,7 +64,7 @@ def test_the_exemplar_is_what_patients_share_and_not_what_is_oddest():
     features[abnormal, :5, 0] += 12
     features[::2, 10:40, 1] += 30  # A fold, in both classes.
     features[patients == 12, 50:80, 2] += 30  # Ink, on all of one patient's slides.
-    cohort = slides.Slides(features.unbind, 24)
+    cohort = slides.PatchCohort(features.unbind, 24)
     cohort.mean, cohort.deviation = torch.zeros(64), torch.ones(64)
     found = recurring(cohort, abnormal[None], torch.ones(24), patients)[0]
     assert found[abnormal, 0].min() > 10

@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from napari_histograph.annotations.qupath import write_annotations as write_annotations
     from napari_histograph.annotations.reading import read_annotations as read_annotations
     from napari_histograph.errors import HistographError as HistographError
+    from napari_histograph.files.cache import cache as cache
     from napari_histograph.progress import Progress as Progress
-    from napari_histograph.storage.cache import cache as cache
-    from napari_histograph.storage.results import load_result as load_result
+    from napari_histograph.results.storage.result_folder import load_result as load_result
     from napari_histograph.workflows.check import check as check
     from napari_histograph.workflows.correct import compare as compare
     from napari_histograph.workflows.correct import rescore as rescore
@@ -22,19 +22,19 @@ if TYPE_CHECKING:
     from napari_histograph.workflows.export import export as export
     from napari_histograph.workflows.extract import extract as extract
     from napari_histograph.workflows.extract import patch_graph as patch_graph
+    from napari_histograph.workflows.inspect import find_patches as find_patches
+    from napari_histograph.workflows.inspect import info as info
     from napari_histograph.workflows.predict import classify as classify
     from napari_histograph.workflows.predict import predict as predict
     from napari_histograph.workflows.review import decide as decide
     from napari_histograph.workflows.review import reopen as reopen
     from napari_histograph.workflows.review import worklist as worklist
-    from napari_histograph.workflows.survey import find_patches as find_patches
-    from napari_histograph.workflows.survey import info as info
     from napari_histograph.workflows.train import train as train
 
 _HOMES = {
     "HistographError": "errors",
     "Progress": "progress",
-    "cache": "storage.cache",
+    "cache": "files.cache",
     "check": "workflows.check",
     "classify": "workflows.predict",
     "compare": "workflows.correct",
@@ -44,9 +44,9 @@ _HOMES = {
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",
     "extract": "workflows.extract",
-    "find_patches": "workflows.survey",
-    "info": "workflows.survey",
-    "load_result": "storage.results",
+    "find_patches": "workflows.inspect",
+    "info": "workflows.inspect",
+    "load_result": "results.storage.result_folder",
     "patch_graph": "workflows.extract",
     "predict": "workflows.predict",
     "read_annotations": "annotations.reading",

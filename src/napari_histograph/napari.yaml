@@ -5,46 +5,46 @@ contributions:
   commands:
     - id: napari-histograph.read
       title: Open a slide or a result folder
-      python_name: napari_histograph._napari.reader:get_reader
+      python_name: napari_histograph._napari.io.reader:get_reader
     - id: napari-histograph.sample
       title: Draw a synthetic slide
-      python_name: napari_histograph._napari.reader:sample_data
+      python_name: napari_histograph._napari.io.reader:sample_data
     - id: napari-histograph.diffpool_sample
       title: Train DiffPool and classify a synthetic slide
-      python_name: napari_histograph._napari.reader:diffpool_sample
+      python_name: napari_histograph._napari.io.reader:diffpool_sample
     - id: napari-histograph.hcgcn_sample
       title: Train HC-GCN and classify a synthetic slide
-      python_name: napari_histograph._napari.reader:hcgcn_sample
+      python_name: napari_histograph._napari.io.reader:hcgcn_sample
     - id: napari-histograph.write_geojson
       title: Save layers as GeoJSON
-      python_name: napari_histograph._napari.writers:write_geojson
+      python_name: napari_histograph._napari.io.writers:write_geojson
     - id: napari-histograph.write_ome_zarr
       title: Save layers as OME-Zarr labels
-      python_name: napari_histograph._napari.writers:write_ome_zarr
+      python_name: napari_histograph._napari.io.writers:write_ome_zarr
     - id: napari-histograph.write_report
       title: Save a case report
-      python_name: napari_histograph._napari.writers:write_report
+      python_name: napari_histograph._napari.io.writers:write_report
     - id: napari-histograph.write_csv
       title: Save the patch table
-      python_name: napari_histograph._napari.writers:write_csv
+      python_name: napari_histograph._napari.io.writers:write_csv
     - id: napari-histograph.write_hdf5
       title: Save the patch features
-      python_name: napari_histograph._napari.writers:write_hdf5
+      python_name: napari_histograph._napari.io.writers:write_hdf5
     - id: napari-histograph.write_view
       title: Save a picture of the view
-      python_name: napari_histograph._napari.writers:write_view
+      python_name: napari_histograph._napari.io.writers:write_view
     - id: napari-histograph.slide
       title: Find tissue, patches and the graph
-      python_name: napari_histograph._napari.slide_widget:SlideWidget
+      python_name: napari_histograph._napari.widgets.slide.dock:SlideWidget
     - id: napari-histograph.train
       title: Train a classifier
-      python_name: napari_histograph._napari.train_widget:TrainWidget
+      python_name: napari_histograph._napari.widgets.train.dock:TrainWidget
     - id: napari-histograph.classify
       title: Classify the open slide
-      python_name: napari_histograph._napari.classify_widget:ClassifyWidget
+      python_name: napari_histograph._napari.widgets.classify.dock:ClassifyWidget
     - id: napari-histograph.review
       title: Review a folder of results
-      python_name: napari_histograph._napari.review_widget:ReviewWidget
+      python_name: napari_histograph._napari.widgets.review.dock:ReviewWidget
   readers:
     - command: napari-histograph.read
       accepts_directories: true

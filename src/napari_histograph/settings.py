@@ -17,11 +17,11 @@ Background = Literal["auto", "bright", "dark"]
 GlassHandling = Literal["covered", "kept"]
 Stain = Literal["none", "macenko", "reinhard"]
 GraphKind = Literal["feature", "spatial", "both"]
-GraphMethod = Literal["diffpool", "attention", "mean", "max", "rmdl", "gcn-mean", "gcn-max"]
-TileMethod = Literal[
+PoolingMethodName = Literal["diffpool", "attention", "mean", "max", "rmdl", "gcn-mean", "gcn-max"]
+TileMethodName = Literal[
     "hcgcn", "densenet121", "shufflenetv2", "alexnet", "mobilenetv2", "mobilenetv3"
 ]
-MethodName = Literal[GraphMethod, TileMethod]
+MethodName = Literal[PoolingMethodName, TileMethodName]
 Block = Literal["plain", "residual", "forget", "full"]
 PatientSource = Literal["auto", "sheet", "subfolders", "pattern", "none"]
 Preset = Literal["gastric-he", "gastric-srs", "breast", "compact"]
@@ -144,7 +144,7 @@ class CohortSettings(_Validated):
         return pattern or None
 
 
-class Recipe(
+class TrainConfig(
     CohortSettings, TrainingSettings, TileSettings, NetworkSettings, GraphSettings, Extraction
 ):
     """All that decides what a model learns, as its folder records it."""
@@ -154,14 +154,14 @@ class Recipe(
     @property
     def votes(self) -> bool:
         """Whether the method learns from the pixels of tiles, not from the features of patches."""
-        return self.method in get_args(TileMethod)
+        return self.method in get_args(TileMethodName)
 
 
-class Settings(Recipe, Runtime):
+class Settings(TrainConfig, Runtime):
     """What `train` takes."""
 
-    def recipe(self, **changes: Any) -> Recipe:
-        return Recipe(**self.model_dump(include=set(Recipe.model_fields)) | changes)
+    def config(self, **changes: Any) -> TrainConfig:
+        return TrainConfig(**self.model_dump(include=set(TrainConfig.model_fields)) | changes)
 
 
 class Design(_Validated):
@@ -238,7 +238,7 @@ def resolve(kind: type[S], config: str | Path | None = None, **options: Any) -> 
     saved = _read_config(Path(config)) if config else {}
     given = _in_lower_case({name: value for name, value in options.items() if value is not None})
     layered = PRESETS.get(str((saved | given).get("preset")), {}) | saved
-    if (method := (layered | given).get("method")) in get_args(TileMethod):
+    if (method := (layered | given).get("method")) in get_args(TileMethodName):
         layered = _TILE_DEFAULTS | _OWN_DEFAULTS.get(method, {}) | layered
     beneath = {name: value for name, value in layered.items() if name in kind.model_fields}
     return _validate(kind, beneath | given, "")

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms.functional import normalize, to_tensor
 
 import napari_histograph as hg
-from napari_histograph.features.catalogue import CONVOLUTIONAL
+from napari_histograph.features.encoders.catalogue import CONVOLUTIONAL
 from napari_histograph.threads import cores
 
 opened = cache(openslide.OpenSlide)

@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from common import timed, workspace
 
-from napari_histograph.features.device import pick_precision
+from napari_histograph.features.encoders.device import pick_precision
 from napari_histograph.files.spill import Spill
-from napari_histograph.methods.first_guess import first_guess
-from napari_histograph.methods.tile_networks import TileNetwork
-from napari_histograph.methods.tile_store import TileStore
-from napari_histograph.methods.voter import Voter
-from napari_histograph.methods.voting import VotingModule
-from napari_histograph.nn.hcgcn import HCGCN
+from napari_histograph.methods.tiles.first_guess import first_guess
+from napari_histograph.methods.tiles.hcgcn import HCGCN
+from napari_histograph.methods.tiles.networks import TileNetwork
+from napari_histograph.methods.tiles.store import TileStore
+from napari_histograph.methods.tiles.training import VotingModule
+from napari_histograph.methods.tiles.voter import Voter
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
 from napari_histograph.training.optimisation import Optimisation

@@ -7,8 +7,8 @@ import torch
 from common import generated, options, timed, workspace
 
 import napari_histograph as hg
-from napari_histograph.features.encoder import make_encoder
-from napari_histograph.features.network import encode
+from napari_histograph.features.encoders.encoder import make_encoder
+from napari_histograph.features.encoders.network import encode
 from napari_histograph.settings import ExtractSettings
 
 

@@ -50,7 +50,7 @@ def widget(slide, cohort, model, out):
     import napari
     from stalls import Watch
 
-    from napari_histograph._napari.evaluation_form import NOTHING
+    from napari_histograph._napari.widgets.train.evaluation_form import NOTHING
     from napari_histograph._napari.window import furnish
 
     viewer = napari.Viewer()

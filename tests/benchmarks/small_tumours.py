@@ -7,8 +7,8 @@ import numpy as np
 from common import timed, tool, workspace
 
 import napari_histograph as hg
-from napari_histograph.metrics.bootstrap import resample
-from napari_histograph.metrics.scores import Calls
+from napari_histograph.evaluation.bootstrap import resample
+from napari_histograph.training.metrics import Calls
 
 VARIANTS = {
     "diffpool": {},

@@ -13,7 +13,7 @@ from common import generated, options, trained, workspace
 from large_slide import apart
 from qtpy.QtCore import QEventLoop, QTimer
 
-from napari_histograph._napari.jobs import JobBar
+from napari_histograph._napari.widgets.common.jobs import JobBar
 from napari_histograph._napari.window import furnish
 
 

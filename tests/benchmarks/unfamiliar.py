@@ -8,7 +8,7 @@ from common import SHARED, tool, workspace
 from PIL import Image
 
 import napari_histograph as hg
-from napari_histograph.result import UNFAMILIAR
+from napari_histograph.results.result import UNFAMILIAR
 
 DATA = {"breakhis": "breakhis-binary.csv", "ucsb": "ucsb.csv"}
 CHANGES = {

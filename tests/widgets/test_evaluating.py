@@ -6,8 +6,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QDesktopServices
 
 import napari_histograph as hg
-from napari_histograph._napari.cohort_panel import UNANSWERED
-from napari_histograph._napari.evaluation_form import SAVED_MODEL
+from napari_histograph._napari.widgets.train.cohort_panel import UNANSWERED
+from napari_histograph._napari.widgets.train.evaluation_form import SAVED_MODEL
 
 
 def click_cell(window, row, column):

@@ -9,9 +9,9 @@ import vendors
 from drawings import section
 
 import napari_histograph as hg
-from napari_histograph._napari import graph_layers
-from napari_histograph.exports.names import SO_FAR
-from napari_histograph.workflows import preview
+from napari_histograph import preview
+from napari_histograph._napari.layers import graph as graph_layers
+from napari_histograph.rendering.names import SO_FAR
 
 
 @pytest.mark.parametrize("family", ["model", "voting_model"])
@@ -31,7 +31,7 @@ def test_a_drawn_rectangle_is_classified_alone(window, request, family, slide, t
         assert window.result.region == pytest.approx(box, abs=8)
         assert window.result.call == hg.classify(model, slide, region=window.result.region).call
         assert window.result.call.prediction == call
-        assert "region only" in window.classify.evidence.verdict.flags.text()
+        assert "region only" in window.classify.evidence.call_panel.flags.text()
         assert "Region" in window.shown()
     assert window.viewer.layers.save(str(tmp_path / "a.geojson"))
     features = json.loads((tmp_path / "a.geojson").read_text())["features"]

@@ -15,7 +15,7 @@ def test_moved_slides_are_located_once_and_no_key_decides_meanwhile(
     window.choose("biopsy")
     assert "no longer there" in review.jobs.message.text()
     window.press("a")
-    assert review.tally.text() == "0 of 3 reviewed"
+    assert review.count_label.text() == "0 of 3 reviewed"
     window.choose("p0_a")
     assert (review.jobs.message.text(), review.locate_button.isVisible()) == ("", False)
     window.choose("biopsy")
@@ -53,7 +53,7 @@ def test_with_the_model_gone_a_painted_slide_can_be_deferred_or_put_back(window,
         window.press("a")
         assert "no longer at" in review.jobs.message.text()
         window.press("d")
-        assert review.tally.text() == "0 of 3 reviewed, 1 deferred"
+        assert review.count_label.text() == "0 of 3 reviewed, 1 deferred"
         window.choose("biopsy")
         window.settle(400)
         window.click(review.brushes.reset_button)

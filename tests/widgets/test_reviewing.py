@@ -12,8 +12,8 @@ from qtpy.QtWidgets import QInputDialog, QLabel, QMessageBox
 from window import answer_dialog
 
 import napari_histograph as hg
-from napari_histograph._napari.placement import in_view
-from napari_histograph.features import network
+from napari_histograph._napari.layers.placement import in_view
+from napari_histograph.features.encoders import network
 
 
 def test_twenty_slides_reviewed_by_keyboard_survive_a_kill(window, model, cohort, tmp_path):
@@ -32,7 +32,7 @@ def test_twenty_slides_reviewed_by_keyboard_survive_a_kill(window, model, cohort
         label = {"a": item.call.prediction, "1": "normal", "2": "tumour", "d": None}[key[0]]
         assert (item.decision.label, item.decision.note) == (label, key[1:])
         assert (item.decision.status == "accepted") == (label == item.call.prediction)
-    assert review.tally.text() == "16 of 22 reviewed, 4 deferred"
+    assert review.count_label.text() == "16 of 22 reviewed, 4 deferred"
     assert window.result.slide.path == items[20].slide.path
 
 
@@ -45,7 +45,7 @@ def test_a_folder_is_classified_in_the_background_and_its_labels_saved(
     window.viewer.window._qt_window.activateWindow()
     window.click(review.batch.start_button)
     window.settle(300)
-    assert review.tally.text() == "0 of 4 reviewed"
+    assert review.count_label.text() == "0 of 4 reviewed"
     assert "empty.svs: cannot be read" in review.batch.problems.toPlainText()
     first = review.worklist.items[0]
     assert window.result.call == first.call
@@ -69,7 +69,7 @@ def test_a_note_is_kept_when_its_slide_is_left_and_stays_with_it(window, results
     first = review.worklist.current()
     review.note.setText("ask for levels")
     window.press(Qt.Key.Key_PageDown)
-    assert (review.note.text(), review.tally.text()) == ("", "0 of 3 reviewed")
+    assert (review.note.text(), review.count_label.text()) == ("", "0 of 3 reviewed")
     assert [item.decision and item.decision.note for item in hg.worklist(results).items] == [
         "ask for levels",
         None,
@@ -108,7 +108,7 @@ def test_painting_updates_the_call_from_the_cache_and_is_there_on_return(
     window.viewer.layers["Tissue"].brush_size = 110
     window.on_canvas(x, y)[0].setFocus()
     window.click_slide(x, y)
-    assert review.evidence.verdict.headline.text().startswith("normal")
+    assert review.evidence.call_panel.headline.text().startswith("normal")
     window.press("2")  # With a brush in hand it is napari's key, and decides nothing.
     assert hg.reopen(results / "biopsy").review.decisions == ()
     assert (review.brushes.paint_button.text(), review.brushes.erase_button.text()) == (
@@ -258,7 +258,7 @@ def test_a_drawing_at_the_far_corner_of_a_huge_slide_lands_on_its_pixels(window,
     assert window.viewer.layers.save(str(tmp_path / "a.geojson"))
     (found,) = hg.read_annotations(tmp_path / "a.geojson")
     assert found.shape.bounds == pytest.approx(corners[:, ::-1].ravel(), abs=0.1)
-    window.slide.workspace.notebook.remove("mine")
+    window.slide.workspace.review_store.remove("mine")
     window.slide.annotations.load(tmp_path / "a.geojson")
     window.settle()
     layer = window.viewer.layers["Annotations: mine"]
@@ -271,7 +271,7 @@ def test_a_drawing_at_the_far_corner_of_a_huge_slide_lands_on_its_pixels(window,
 def test_a_dropped_folder_of_results_opens_the_worklist(window, results):
     window.drop(results)
     window.settle(300)
-    assert (window.review.tally.text(), len(window.viewer.layers)) == ("0 of 3 reviewed", 9)
+    assert (window.review.count_label.text(), len(window.viewer.layers)) == ("0 of 3 reviewed", 9)
 
 
 def test_no_label_in_any_widget_takes_a_class_name_as_markup(window, tmp_path):

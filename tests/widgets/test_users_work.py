@@ -11,8 +11,8 @@ from drawings import field, write_photo, write_tiff
 from napari.layers._layer_actions import _duplicate_layer
 
 import napari_histograph as hg
+from napari_histograph._napari.state.workspace import Workspace
 from napari_histograph._napari.window import furnish
-from napari_histograph._napari.workspace import Workspace
 
 SQUARE = np.array([[20, 20], [20, 60], [60, 60], [60, 20]])
 
@@ -82,7 +82,7 @@ def test_outlines_on_any_slide_outlive_a_sudden_quit_a_move_and_the_cache(
     gc.collect()
     qtbot.wait(50)
     if widgets:
-        Workspace.of(viewer).notebook.drawing_layer("fold").add_rectangles(SQUARE * 2)
+        Workspace.of(viewer).review_store.drawing_layer("fold").add_rectangles(SQUARE * 2)
     else:
         viewer.add_shapes([SQUARE], name="fold", units="µm")
     viewer.layers.clear()  # As napari does on closing.
@@ -99,7 +99,7 @@ def test_an_outline_keeps_its_place_when_a_photograph_is_given_a_pixel_size(wind
     window.drop(write_photo(tmp_path / "a.png", field()))
     layer = window.viewer.add_shapes([SQUARE], name="mine")
     window.slide.workspace.give_mpp(0.25)
-    window.slide.workspace.notebook.gather()
+    window.slide.workspace.review_store.gather()
     assert (outlines(window.viewer), list(layer.scale)) == ([("mine", (20, 20, 60, 60))], [1, 1])
 
 

@@ -13,10 +13,10 @@ from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import QApplication
 
 import napari_histograph as hg
-from napari_histograph._napari.layers import patches
-from napari_histograph._napari.parts import in_front
+from napari_histograph._napari.layers.data import patches
+from napari_histograph._napari.widgets.common.parts import in_front
 from napari_histograph.errors import SlideError, StorageError
-from napari_histograph.workflows import graph_family
+from napari_histograph.methods.pooling import method as graph_family
 
 
 def test_the_window_opens_on_slide_and_the_wheel_changes_no_setting(window, tmp_path):

@@ -8,8 +8,8 @@ from qtpy.QtGui import QMouseEvent
 from qtpy.QtWidgets import QApplication
 
 import napari_histograph as hg
-from napari_histograph.result import percent
-from napari_histograph.workflows import tile_family
+from napari_histograph.methods.tiles import method as tile_family
+from napari_histograph.results.result import percent
 
 
 def hover(window, x, y):
@@ -39,7 +39,7 @@ def test_from_training_to_votes_to_export(window, cohort, voting_model, slide, t
     assert result.call.probabilities == pytest.approx(
         hg.classify(voting_model, slide).call.probabilities
     )
-    assert [cell.text() for cell in classify.evidence.tally.said.values()] == ["tumour"] * 4
+    assert [cell.text() for cell in classify.evidence.votes_panel.said.values()] == ["tumour"] * 4
     assert window.shown() == {"Votes, level 1"}
     centres = result.tiling.boxes[:, :2] + result.tiling.boxes[:, 2:] / 2
     tumour, normal = (
@@ -52,12 +52,12 @@ def test_from_training_to_votes_to_export(window, cohort, voting_model, slide, t
     hover(window, *centres[tumour])
     assert (
         f"tumour: {percent(result.votes.probabilities[tumour, 1])}"
-        in classify.evidence.tally.hovered.text()
+        in classify.evidence.votes_panel.hovered.text()
     )
     classify.evidence.shown.setCurrentText("Votes, level 0")
     hover(window, *centres[tumour] + 9)
     siblings = result.votes.probabilities[result.tiling.fields == result.tiling.fields[tumour], 1]
-    assert f"tumour: {percent(siblings.mean())}" in classify.evidence.tally.hovered.text()
+    assert f"tumour: {percent(siblings.mean())}" in classify.evidence.votes_panel.hovered.text()
 
     classify.export.folder.value = tmp_path / "out"
     window.click(classify.export.button)
@@ -80,7 +80,7 @@ def test_a_rule_that_disagrees_is_marked(window, voting_model, cohort, monkeypat
         tile_family.Voter, "__call__", lambda *_: votes[[0, 1, 4, 5, 2, 3, *range(6, 16)]]
     )
     result = window.classified(cohort / "normal/p0/p0_a.tif", voting_model)
-    said = {rule: cell.text() for rule, cell in window.classify.evidence.tally.said.items()}
+    said = {rule: cell.text() for rule, cell in window.classify.evidence.votes_panel.said.items()}
     assert said == {
         "sum": "normal",
         "product": "normal",

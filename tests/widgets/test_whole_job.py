@@ -8,7 +8,7 @@ from drawings import field, write_cohort, write_tiff
 from PIL import Image
 
 import napari_histograph as hg
-from napari_histograph._napari.cohort_panel import FROM_SUBFOLDERS
+from napari_histograph._napari.widgets.train.cohort_panel import FROM_SUBFOLDERS
 
 
 def test_from_training_to_export(window, cohort, model, slide, tmp_path):
@@ -26,7 +26,7 @@ def test_from_training_to_export(window, cohort, model, slide, tmp_path):
     window.click(classify.classify_button)
     expected = hg.classify(model, slide)
     assert window.result.call.probabilities == pytest.approx(expected.call.probabilities, rel=1e-6)
-    assert classify.evidence.verdict.headline.text().startswith("tumour")
+    assert classify.evidence.call_panel.headline.text().startswith("tumour")
     assert [layer.name for layer in window.viewer.layers] == [
         *("biopsy.ome.tif", "Tissue", "Patches", "Clusters, level 1", "Clusters, level 2"),
         *("Evidence for normal", "Evidence for tumour", "Graph edges", "Graph nodes"),
@@ -90,6 +90,6 @@ def test_train_names_what_is_wrong_and_can_go_on(window, tmp_path):
 def test_a_class_name_is_never_markup(window, tmp_path):
     model = hg.train(write_cohort(tmp_path / "c", 2, ("<b>x", "<i>y")), tmp_path / "m").folder
     window.classified(tmp_path / "c/<b>x/p0/p0_a.tif", model)
-    headline = window.classify.evidence.verdict.headline
+    headline = window.classify.evidence.call_panel.headline
     assert (headline.text()[:4], headline.textFormat().name) == ("<b>x", "PlainText")
     assert "for &lt;b&gt;x" in window.classify.evidence.legend.text()

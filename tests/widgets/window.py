@@ -8,8 +8,8 @@ import numpy as np
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QApplication, QFileDialog
 
-from napari_histograph._napari.jobs import JobBar
-from napari_histograph._napari.parts import Folding
+from napari_histograph._napari.widgets.common.jobs import JobBar
+from napari_histograph._napari.widgets.common.parts import Folding
 
 
 def answer_dialog(monkeypatch, path):

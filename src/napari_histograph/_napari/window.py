@@ -30,8 +30,8 @@ def view(slide: str | Path | None = None, *, model: str | Path | None = None) ->
 
 def furnish(viewer: Any, slide: str | Path | None, model: str | Path | None) -> dict[str, Any]:
     """Dock the widgets as tabs, and return them by name."""
-    from napari_histograph._napari.opening import is_worklist
-    from napari_histograph._napari.workspace import Workspace
+    from napari_histograph._napari.io.opening import is_worklist
+    from napari_histograph._napari.state.workspace import Workspace
 
     docked = {
         name: viewer.window.add_plugin_dock_widget("napari-histograph", name, tabify=True)

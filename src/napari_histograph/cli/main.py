@@ -118,7 +118,7 @@ def check(
 
 @app.command()
 def extract(
-    slides: o.Slides,
+    slides: o.PatchCohort,
     out: Annotated[Path, typer.Option(help="The folder for one .h5 file a slide.")],
     encoder: o.Encoder = None,
     patch_size: o.PatchSize = None,
@@ -229,7 +229,7 @@ def evaluate(
         raise SettingsError(f"{more[0]}: give one cohort, and methods after --method.")
     method = [*(method or ()), *(more or ())]  # So that `--method diffpool attention` works.
     done = _run("evaluate", locals())
-    from napari_histograph.metrics.scores import METRICS
+    from napari_histograph.training.metrics import METRICS
 
     methods = {
         name: {key: each.scores[key].value if key in each.scores else None for key in METRICS}

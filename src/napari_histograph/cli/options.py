@@ -22,7 +22,7 @@ def _setting(name: str, text: str, panel: str, choices: Any = None) -> Any:
     return typer.Option(help=text + listed + shown, rich_help_panel=panel)
 
 
-Slides = Annotated[list[Path], typer.Argument(help="Slides, or folders to search for them.")]
+PatchCohort = Annotated[list[Path], typer.Argument(help="Slides, or folders to search for them.")]
 Cohort = Annotated[Path, typer.Argument(help="A folder of class subfolders, or a label sheet.")]
 SlidesFolder = Annotated[
     Path | None, typer.Option(help="Where a sheet's slides are. Default: the sheet's folder.")

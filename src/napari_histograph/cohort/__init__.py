@@ -1,1 +1,1 @@
-"""Labels, patients and splits."""
+"""Slides with their labels and patients: tables, matching, checks and splits."""

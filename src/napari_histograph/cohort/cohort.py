@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from napari_histograph.errors import SlideError
-from napari_histograph.files.discovery import fold
+from napari_histograph.files.discovery import fold_case
 
 
 @dataclass(frozen=True)
-class Case:
+class SlideRecord:
     """
     Attributes:
         mpp: a pixel size from the sheet, for a file that gives none.
@@ -34,7 +34,7 @@ class Cohort:
     """
 
     source: Path
-    cases: Sequence[Case]
+    records: Sequence[SlideRecord]
     left_out: Sequence[SlideError] = ()
     notes: Sequence[str] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -43,21 +43,21 @@ class Cohort:
     @property
     def classes(self) -> dict[str, int]:
         """Each class with its number of slides, in the order that a model uses."""
-        counts = Counter(case.label for case in self.cases)
-        return {label: counts[label] for label in sorted(counts, key=fold)}
+        counts = Counter(record.label for record in self.records)
+        return {label: counts[label] for label in sorted(counts, key=fold_case)}
 
     @property
     def patients_known(self) -> bool:
-        return any(case.patient for case in self.cases)
+        return any(record.patient for record in self.records)
 
     def patients(self, label: str | None = None) -> int | None:
-        found = {case.patient for case in self.cases if label in (None, case.label)}
+        found = {record.patient for record in self.records if label in (None, record.label)}
         return len(found) if self.patients_known else None
 
     @property
     def patient_caveat(self) -> str:
         """For where patients are not known. It names no slide, because a model records it."""
-        if not (groups := len({case.group for case in self.cases} - {None})):
+        if not (groups := len({record.group for record in self.records} - {None})):
             return (
                 "Patients are not known, so slides are split one by one. If a patient has "
                 "several, scores will be too high."

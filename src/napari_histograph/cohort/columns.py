@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from napari_histograph.cohort.names import id_key, is_missing
-from napari_histograph.files.discovery import fold
+from napari_histograph.files.discovery import fold_case
 
 _ID = "(id|no|nr|num|number|code|barcode|name|identifier|uuid|submitterid)"
 # From the documented name to the least sure. Case, spaces and punctuation do not count.
@@ -23,12 +23,12 @@ ROLES = tuple(_HEADERS)
 
 
 def plain(text: str) -> str:
-    return fold(text).replace(fold("µ"), "u")
+    return fold_case(text).replace(fold_case("µ"), "u")
 
 
 def named(header: Sequence[str], name: str) -> list[int]:
     """The columns that a user means by a name. Punctuation counts only where it has to: `ER+`."""
-    found = [n for n, cell in enumerate(header) if fold(cell) == fold(name)]
+    found = [n for n, cell in enumerate(header) if fold_case(cell) == fold_case(name)]
     return found or [n for n, cell in enumerate(header) if _bare(cell) == _bare(name) != ""]
 
 
@@ -49,7 +49,7 @@ def patient_column(columns: dict[int, list[str]]) -> int | None:
     """Of these, the likeliest first, the one that keeps most slides together.
 
     A patient has cases, so a column gives way only to one whose groups hold its own whole. That
-    rules out a number that starts again for each patient; and `case` or `control` is too coarse.
+    rules out a number that starts again for each patient; and `record` or `control` is too coarse.
     """
     best, groups = None, []
     for index, cells in columns.items():

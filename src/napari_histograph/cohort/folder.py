@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from napari_histograph.cohort.cohort import Case, Cohort
+from napari_histograph.cohort.cohort import Cohort, SlideRecord
 from napari_histograph.cohort.names import spelling_key
 from napari_histograph.errors import CohortError, SlideError
 from napari_histograph.files.discovery import NO_SLIDES, is_hidden, slides_under
@@ -35,25 +35,25 @@ def own_slides(folder: Path) -> list[Path]:
 
 
 def read_folder(folder: Path) -> Cohort:
-    cases, left_out = [], []
+    records, left_out = [], []
     for slide in own_slides(folder):
         label, *rest = slide.relative_to(folder).parts or ("",)
         if rest:
-            cases.append(Case(slide, label))
+            records.append(SlideRecord(slide, label))
         else:
             left_out.append(SlideError(slide, "is in no class subfolder, so it has no label."))
-    if not cases:
+    if not records:
         fault = "has no class subfolders" if left_out else NO_SLIDES
-    elif not (fault := _not_classes(folder, cases) or _shared(folder, cases)):
-        return Cohort(folder, cases, left_out)
+    elif not (fault := _not_classes(folder, records) or _shared(folder, records)):
+        return Cohort(folder, records, left_out)
     raise CohortError(
         f"{folder}: {fault}. Give a folder with one subfolder for each class, or a label sheet."
     )
 
 
-def _not_classes(folder: Path, cases: Sequence[Case]) -> str:
+def _not_classes(folder: Path, records: Sequence[SlideRecord]) -> str:
     """The parts of a split are not pooled, because that would train on the user's test set."""
-    paths = [case.slide.relative_to(folder).parts for case in cases]
+    paths = [record.slide.relative_to(folder).parts for record in records]
     top, below = {path[0] for path in paths}, {path[1] for path in paths if len(path) > 2}
     splits = sorted(filter(SPLIT.fullmatch, top))
     # `test` beside `control` is a class, unless it holds the classes again.
@@ -73,9 +73,9 @@ def _not_classes(folder: Path, cases: Sequence[Case]) -> str:
     return ""
 
 
-def _shared(folder: Path, cases: Sequence[Case]) -> str:
+def _shared(folder: Path, records: Sequence[SlideRecord]) -> str:
     """Two links to one place outside the folder: neither name is truer than the other."""
-    names = {(folder / case.label).resolve(): case.label for case in cases}
+    names = {(folder / record.label).resolve(): record.label for record in records}
     for link in sorted(filter(Path.is_symlink, folder.iterdir())):
         name = names.get(link.resolve(), link.name)
         if name != link.name and link.readlink().name != name and not is_hidden(link.name):

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from napari_histograph.cohort.cohort import Case, Cohort
+from napari_histograph.cohort.cohort import Cohort, SlideRecord
 from napari_histograph.cohort.folder import own_slides
 from napari_histograph.cohort.names import id_key, spelling_key
 from napari_histograph.cohort.sheet import Sheet
 from napari_histograph.errors import CohortError, SlideError
-from napari_histograph.files.discovery import fold, is_feature_file, own_path, stem
+from napari_histograph.files.discovery import fold_case, is_feature_file, own_path, stem
 from napari_histograph.settings import CohortSettings
 
 _DEFAULTS = CohortSettings()
@@ -23,12 +23,12 @@ def _short_forms(name: str) -> Iterator[str]:
     bare = _UUID.sub("", stem(name))
     parts = bare.split("-")
     # A TCGA barcode may also end at the patient, the sample or the portion.
-    for end in range(3 if fold(parts[0]) == "tcga" else len(parts), len(parts) + 1):
+    for end in range(3 if fold_case(parts[0]) == "tcga" else len(parts), len(parts) + 1):
         short = id_key("-".join(parts[:end]))
         yield from (short, short + name[len(stem(name)) :])
 
 
-class _Index:
+class FileIndex:
     """The slides under a folder, by every tail of their paths, with and without the extension."""
 
     def __init__(self, folder: Path) -> None:
@@ -41,9 +41,9 @@ class _Index:
             *parents, name = slide.relative_to(folder).parts or (slide.name,)
             for start in range(len(parents) + 1):
                 for form in (name, slide.stem, stem(name)):
-                    self.tails[fold("/".join([*parents[start:], form]))].add(slide)
+                    self.tails[fold_case("/".join([*parents[start:], form]))].add(slide)
                 for form in _short_forms(name):
-                    self.short[fold("/".join([*parents[start:], form]))].add(slide)
+                    self.short[fold_case("/".join([*parents[start:], form]))].add(slide)
 
     def find_all(self, names: set[str]) -> dict[str, list[Path]]:
         """The files that each name could mean. One that a name fits exactly is no other's."""
@@ -56,7 +56,7 @@ class _Index:
 
     def find(self, name: str) -> list[Path]:
         path = PurePosixPath(name.replace("\\", "/"))
-        found = sorted(self.tails.get(fold(str(path)), ()))
+        found = sorted(self.tails.get(fold_case(str(path)), ()))
         # A bare name beside the sheet is no more meant than the same name in a subfolder.
         if (len(path.parts) > 1 or not found) and os.path.isfile(self.folder / path):  # noqa: PTH113
             return [own_path(self.folder / path)]
@@ -67,7 +67,7 @@ class _Index:
         path = PurePosixPath(name.replace("\\", "/"))
         bare = stem(path.name)
         path = path.parent / (id_key(bare) + path.name[len(bare) :])
-        found = sorted(self.short.get(fold(str(path)), ()))
+        found = sorted(self.short.get(fold_case(str(path)), ()))
         return found or self._features_of(path, self.short) or self.find(_UUID.sub("", name))
 
     def _features_of(self, slide: PurePosixPath, tails: dict[str, set[Path]]) -> list[Path]:
@@ -76,13 +76,13 @@ class _Index:
         # Tools write every file into one folder. Where names clash, `extract` adds the slide's.
         flat = [f"{slide.parent.name}_{name}", name] if self.flat else []
         for form in (stem(str(slide)), *flat):
-            if found := sorted(filter(is_feature_file, tails.get(fold(form), ()))):
+            if found := sorted(filter(is_feature_file, tails.get(fold_case(form), ()))):
                 return found
         return []
 
 
-def _facts(case: Case) -> tuple[object, ...]:
-    return spelling_key(case.label), id_key(case.patient), case.mpp
+def _facts(record: SlideRecord) -> tuple[object, ...]:
+    return spelling_key(record.label), id_key(record.patient), record.mpp
 
 
 def read_sheet(sheet: Path, folder: Path, settings: CohortSettings = _DEFAULTS) -> Cohort:
@@ -90,9 +90,9 @@ def read_sheet(sheet: Path, folder: Path, settings: CohortSettings = _DEFAULTS) 
         raise CohortError(f"{folder}: is not a folder of slides.")
     table = Sheet.read(sheet, settings)
     columns = table.columns(settings)
-    rows, index = list(table.rows(columns)), _Index(folder)
+    rows, index = list(table.rows(columns)), FileIndex(folder)
     files = index.find_all({row.slide for row in rows} - {""})
-    cases: dict[Path, Case] = {}
+    records: dict[Path, SlideRecord] = {}
     left_out = []
     for row in rows:
         where = f"{sheet}: row {row.number}"
@@ -108,14 +108,14 @@ def read_sheet(sheet: Path, folder: Path, settings: CohortSettings = _DEFAULTS) 
             cause = "has no label" if found else f"was not found under {folder}"
             left_out.append(SlideError(Path(row.slide), f"{cause} (row {row.number})."))
             continue
-        case = Case(found[0], row.label, row.patient, row.mpp)
-        if _facts(cases.setdefault(case.slide, case)) != _facts(case):
+        record = SlideRecord(found[0], row.label, row.patient, row.mpp)
+        if _facts(records.setdefault(record.slide, record)) != _facts(record):
             raise CohortError(
                 f"{where} lists {row.slide!r} again, with another label, patient or pixel size."
             )
     if not any(row.label for row in rows):
         raise CohortError(f"{sheet}: has no row with a label.")
-    if not cases:
+    if not records:
         example = f" {left_out[0]}" if left_out else ""
         raise CohortError(
             f"{sheet}: lists no labelled slide that is under {folder}.{example} "
@@ -128,4 +128,4 @@ def read_sheet(sheet: Path, folder: Path, settings: CohortSettings = _DEFAULTS) 
             f"such as {omitted[0].name}."
         )
     headers = {role: table.header[column] for role, column in columns.items()}
-    return Cohort(sheet, list(cases.values()), left_out, notes, headers)
+    return Cohort(sheet, list(records.values()), left_out, notes, headers)

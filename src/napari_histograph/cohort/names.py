@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from napari_histograph.files.discovery import fold, tidy
+from napari_histograph.files.discovery import fold_case, tidy
 
 # As R, pandas, Excel, databases, TCGA and people write it. `none` is a grade, so it is not here.
 _MISSING = re.compile(
@@ -16,12 +16,12 @@ _AMERICAN = {r"(?<=\w{3})our": "or", r"[ao]e(?=\w{2})": "e", r"is(?=ed|ing|ation
 
 
 def is_missing(cell: str) -> bool:
-    return bool(_MISSING.fullmatch(fold(cell).lstrip("'").rstrip(".")))
+    return bool(_MISSING.fullmatch(fold_case(cell).lstrip("'").rstrip(".")))
 
 
 def id_key(name: str | None) -> str:
     """`P7` is ` p7.`, and `7` is `007` and `7.0`, which is what spreadsheets make of it."""
-    return re.sub(r"^0*(\d+)([.,]00?)?$", r"\1", fold(name or "").rstrip("."))
+    return re.sub(r"^0*(\d+)([.,]00?)?$", r"\1", fold_case(name or "").rstrip("."))
 
 
 def spelling_key(name: str | None) -> str:

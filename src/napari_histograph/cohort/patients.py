@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from napari_histograph.cohort.cohort import Case
+from napari_histograph.cohort.cohort import SlideRecord
 from napari_histograph.cohort.folder import SPLIT
 from napari_histograph.cohort.names import id_key
 from napari_histograph.files.discovery import stem
@@ -45,9 +45,9 @@ def matched(pattern: str, slide: Path) -> str:
     return (match and (match.groupdict().get("patient") or match[min(match.re.groups, 1)])) or ""
 
 
-def likely_pattern(cases: Sequence[Case]) -> str | None:
+def likely_pattern(records: Sequence[SlideRecord]) -> str | None:
     """The part that several file names share as one patient's slides would."""
-    names = [stem(case.slide.name) for case in cases]
+    names = [stem(record.slide.name) for record in records]
     if _most(map(_HASH.match, names)):
         return None
     for pattern in (*_IDENTIFIERS, *_PARTS):
@@ -55,7 +55,7 @@ def likely_pattern(cases: Sequence[Case]) -> str | None:
         if sum(map(bool, found)) < _NEARLY_ALL * len(names):
             continue
         keys = [id_key(match[0]) if match else "" for match in found]
-        if could_be_patients(cases, keys):
+        if could_be_patients(records, keys):
             # Equal names in two classes are only numbered alike.
             pairs = {(key, name) for key, name in zip(keys, names, strict=True) if key}
             if len(pairs) > len(set(keys) - {""}):
@@ -65,51 +65,55 @@ def likely_pattern(cases: Sequence[Case]) -> str | None:
     return None
 
 
-def could_be_patients(cases: Sequence[Case], keys: Sequence[str]) -> bool:
+def could_be_patients(records: Sequence[SlideRecord], keys: Sequence[str]) -> bool:
     """Not days or the like, and enough to score on: a class's own prefix gives too few."""
-    groups = Counter(label for label, _ in {(c.label, k) for c, k in zip(cases, keys, strict=True)})
+    groups = Counter(
+        label for label, _ in {(c.label, k) for c, k in zip(records, keys, strict=True)}
+    )
     scored = sum(count > 1 for count in groups.values())
     enough = len(set(keys)) >= _FEWEST_GROUPS and scored >= min(2, len(groups))
-    return enough and not _named_otherwise(keys)
+    return enough and not named_otherwise(keys)
 
 
-def subfolders(root: Path, cases: Sequence[Case], level: int) -> list[str]:
+def subfolders(root: Path, records: Sequence[SlideRecord], level: int) -> list[str]:
     """Each slide's folder at a level, where 0 is the class. It is empty if there is none."""
-    return ["".join(case.slide.parent.relative_to(root).parts[level:][:1]) for case in cases]
+    return ["".join(record.slide.parent.relative_to(root).parts[level:][:1]) for record in records]
 
 
-def patient_level(root: Path, cases: Sequence[Case]) -> int | None:
+def patient_level(root: Path, records: Sequence[SlideRecord]) -> int | None:
     """The first level of folders that are not days, magnifications, sites or the like."""
     level = 1
-    while any(folders := subfolders(root, cases, level)):
-        below = subfolders(root, cases, level + 1)
-        if not _named_otherwise(folders) and (
-            named_as_patients(cases, folders)
-            or not (_are_batches(cases, folders, below) or _cut_across_names(cases, folders))
+    while any(folders := subfolders(root, records, level)):
+        below = subfolders(root, records, level + 1)
+        if not named_otherwise(folders) and (
+            named_as_patients(records, folders)
+            or not (_are_batches(records, folders, below) or _cut_across_names(records, folders))
         ):
             return level
         level += 1
     return None
 
 
-def _named_otherwise(folders: Sequence[str]) -> bool:
+def named_otherwise(folders: Sequence[str]) -> bool:
     names = set(folders) - {""}
     return _most(_NOT_PATIENT.fullmatch(name) or SPLIT.fullmatch(name) for name in names)
 
 
-def named_as_patients(cases: Sequence[Case], folders: Sequence[str]) -> bool:
+def named_as_patients(records: Sequence[SlideRecord], folders: Sequence[str]) -> bool:
     """`p7`; or any name with a number that the names of its slides repeat."""
     return _most(
-        _PATIENT.fullmatch(name) or (re.search(r"\d", name) and name in case.slide.name)
-        for case, name in zip(cases, folders, strict=True)
+        _PATIENT.fullmatch(name) or (re.search(r"\d", name) and name in record.slide.name)
+        for record, name in zip(records, folders, strict=True)
     )
 
 
-def _are_batches(cases: Sequence[Case], folders: Sequence[str], below: Sequence[str]) -> bool:
+def _are_batches(
+    records: Sequence[SlideRecord], folders: Sequence[str], below: Sequence[str]
+) -> bool:
     """A few folders, each with much of several classes. Matched patients are many, with little."""
     held: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for case, folder, inner in zip(cases, folders, below, strict=True):
-        held[folder][case.label].add(inner or case.slide.name)
+    for record, folder, inner in zip(records, folders, below, strict=True):
+        held[folder][record.label].add(inner or record.slide.name)
     sizes = [len(each) for classes in held.values() for each in classes.values()]
     crowded = sum(sizes) >= max(len(held), 2) * len(sizes)
     deep = any(below) and len(set(below)) > max(len(held), 3) * len(held)
@@ -118,12 +122,12 @@ def _are_batches(cases: Sequence[Case], folders: Sequence[str], below: Sequence[
     return _most(len(classes) > 1 for classes in held.values()) and telling
 
 
-def _cut_across_names(cases: Sequence[Case], folders: Sequence[str]) -> bool:
+def _cut_across_names(records: Sequence[SlideRecord], folders: Sequence[str]) -> bool:
     """Whether the file names show more patients than there are folders, some in several."""
-    if len({case.slide.name for case in cases}) < _NEARLY_ALL * len(cases):
+    if len({record.slide.name for record in records}) < _NEARLY_ALL * len(records):
         return False  # The names start again in each folder.
-    pattern = likely_pattern(cases)
-    keys = [matched(pattern, case.slide) for case in cases] if pattern else []
+    pattern = likely_pattern(records)
+    keys = [matched(pattern, record.slide) for record in records] if pattern else []
     return len(set(folders)) < len(set(keys)) < len(set(zip(keys, folders, strict=True)))
 
 

@@ -26,10 +26,10 @@ def read_cohort(source: Path, slides: Path | None, settings: CohortSettings) -> 
             cohort = read_folder(source)
     except OSError as error:
         raise CohortError(f"{source}: cannot be read ({error.strerror}).") from error
-    labels = one_spelling((case.label for case in cohort.cases), spelling_key)
-    cases = [replace(case, label=labels[case.label]) for case in cohort.cases]
+    labels = one_spelling((record.label for record in cohort.records), spelling_key)
+    records = [replace(record, label=labels[record.label]) for record in cohort.records]
     # The order of a sheet's rows must not change the model.
-    cohort = replace(cohort, cases=sorted(cases, key=lambda case: case.slide))
+    cohort = replace(cohort, records=sorted(records, key=lambda record: record.slide))
     cohort = _with_patients(cohort, settings)
     return cohort if cohort.patients_known or settings.patients == "none" else _guessed(cohort)
 
@@ -46,21 +46,23 @@ def _with_patients(cohort: Cohort, settings: CohortSettings) -> Cohort:
     )
     if not all(found) and (any(found) or not optional):
         raise CohortError(
-            f"{cohort.cases[found.index('')].slide}: {cause}, or say that patients are not known "
+            f"{cohort.records[found.index('')].slide}: {cause}, or say that patients are not known "
             f"(--patients none). Patients are missing for {found.count('')} of {len(found)} slides."
         )
     names = one_spelling(found, id_key)
-    cases = [replace(c, patient=names[p] or None) for c, p in zip(cohort.cases, found, strict=True)]
+    records = [
+        replace(c, patient=names[p] or None) for c, p in zip(cohort.records, found, strict=True)
+    ]
     used = {role: name for role, name in cohort.columns.items() if role != "patient"}
-    return replace(cohort, cases=cases, columns=cohort.columns if source == "sheet" else used)
+    return replace(cohort, records=records, columns=cohort.columns if source == "sheet" else used)
 
 
 def _patients(cohort: Cohort, source: str, settings: CohortSettings) -> tuple[list[str], str]:
     """Each slide's, which may be empty; and what to say of one that is."""
-    cases, pattern = cohort.cases, settings.patient_pattern
+    records, pattern = cohort.records, settings.patient_pattern
     if source == "sheet":
         column = cohort.columns.get("patient")
-        return [case.patient or "" for case in cases], (
+        return [record.patient or "" for record in records], (
             f"has no patient in the column {column!r}. Fill it in"
             if column
             else "has no patient in a sheet. Fill in a patient column, name it (--patient-column)"
@@ -68,33 +70,35 @@ def _patients(cohort: Cohort, source: str, settings: CohortSettings) -> tuple[li
     if source == "pattern":
         if not pattern:
             raise CohortError("Give the pattern that finds the patient in a file name.")
-        found = [paths.matched(pattern, case.slide) for case in cases]
+        found = [paths.matched(pattern, record.slide) for record in records]
         return found, f"its name does not match {pattern}. Change the pattern"
-    found = [""] * len(cases)
+    found = [""] * len(records)
     if source == "subfolders" and not cohort.source.is_dir():
-        found = [case.slide.parent.name for case in cases]
+        found = [record.slide.parent.name for record in records]
     elif source == "subfolders":
-        level = paths.patient_level(cohort.source, cases)
+        level = paths.patient_level(cohort.source, records)
         if level or settings.patients == "subfolders":
-            found = paths.subfolders(cohort.source, cases, level or 1)
+            found = paths.subfolders(cohort.source, records, level or 1)
     return found, "is not in a patient's subfolder. Use class/patient/slide throughout"
 
 
 def _guessed(cohort: Cohort) -> Cohort:
     """Keep together the slides that may be one patient's, without calling them so."""
-    cases, pattern = cohort.cases, paths.likely_pattern(cohort.cases)
-    folders, notes = [case.slide.parent.name for case in cases], list(cohort.notes)
+    records, pattern = cohort.records, paths.likely_pattern(cohort.records)
+    folders, notes = [record.slide.parent.name for record in records], list(cohort.notes)
     if cohort.source.is_dir():
-        folders = paths.subfolders(cohort.source, cases, 1)
+        folders = paths.subfolders(cohort.source, records, 1)
         if names := sorted(set(folders) - {""}):
             notes.append(
                 f"Subfolders such as {', '.join(names[:3])} do not look like patients. If they "
                 'are, say so ("Patients from", or --patients subfolders).'
             )
-        possible = paths.could_be_patients(cases, folders)
+        possible = paths.could_be_patients(records, folders)
     else:
-        possible = paths.named_as_patients(cases, folders)
+        possible = paths.named_as_patients(records, folders)
     if pattern or possible:
-        keys = [paths.matched(pattern, case.slide) for case in cases] if pattern else folders
-        cases = [replace(c, group=id_key(key) or None) for c, key in zip(cases, keys, strict=True)]
-    return replace(cohort, cases=cases, likely_pattern=pattern, notes=notes)
+        keys = [paths.matched(pattern, record.slide) for record in records] if pattern else folders
+        records = [
+            replace(c, group=id_key(key) or None) for c, key in zip(records, keys, strict=True)
+        ]
+    return replace(cohort, records=records, likely_pattern=pattern, notes=notes)

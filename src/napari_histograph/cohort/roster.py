@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from napari_histograph.cohort.cohort import Case
-from napari_histograph.cohort.matching import _Index
+from napari_histograph.cohort.cohort import SlideRecord
+from napari_histograph.cohort.matching import FileIndex
 from napari_histograph.cohort.names import id_key, one_spelling
-from napari_histograph.cohort.patients import _named_otherwise, matched, named_as_patients
+from napari_histograph.cohort.patients import matched, named_as_patients, named_otherwise
 from napari_histograph.cohort.reading import read_cohort
 from napari_histograph.cohort.sheet import Sheet
 from napari_histograph.cohort.table import WORKBOOKS
@@ -58,7 +58,7 @@ def _from_sheet(
     sheet = replace(sheet, header=[*sheet.header, _NO_LABEL])
     columns = sheet.columns(settings.model_copy(update={"label_column": _NO_LABEL}))
     rows = [row for row in sheet.rows(columns) if row.slide]
-    files = [_Index(folder).find_all({row.slide for row in rows}) for folder in folders]
+    files = [FileIndex(folder).find_all({row.slide for row in rows}) for folder in folders]
     patients = {}
     for row in rows:
         found = sorted(
@@ -81,7 +81,7 @@ def _from_folders(
 ) -> dict[Path, str]:
     """Each slide's own folder, if that is named as a patient; else as training reads folders."""
     parents = [slide.parent.name for slide in slides]
-    own = named_as_patients([Case(s, "") for s in slides], parents) and not _named_otherwise(
+    own = named_as_patients([SlideRecord(s, "") for s in slides], parents) and not named_otherwise(
         parents
     )
     found = (
@@ -89,6 +89,6 @@ def _from_folders(
     )
     for folder in filter(Path.is_dir, sources):
         with suppress(CohortError):  # It need not be laid out as a cohort.
-            cases = read_cohort(folder, None, settings).cases
-            found |= {case.slide: case.patient for case in cases if case.patient}
+            records = read_cohort(folder, None, settings).records
+            found |= {record.slide: record.patient for record in records if record.patient}
     return found

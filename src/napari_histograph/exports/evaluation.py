@@ -8,13 +8,13 @@ from dataclasses import asdict, astuple
 from pathlib import Path
 
 from napari_histograph.errors import OccupiedError, StorageError
+from napari_histograph.evaluation.bootstrap import Estimate
+from napari_histograph.evaluation.comparison import Evaluation
 from napari_histograph.exports.evaluation_report import render_report
 from napari_histograph.files.atomic import require_writable, settle, whole_folder
 from napari_histograph.files.tables import write_table
-from napari_histograph.metrics.bootstrap import Estimate
-from napari_histograph.metrics.evaluation import Evaluation
-from napari_histograph.metrics.scores import CLASS_METRICS, METRICS, class_key
-from napari_histograph.result import UNFAMILIAR
+from napari_histograph.results.result import UNFAMILIAR
+from napari_histograph.training.metrics import CLASS_METRICS, METRICS, class_key
 
 _RECORD, _FORMAT_VERSION = "evaluation.json", 2
 Rows = Iterator[list[object]]
@@ -107,8 +107,8 @@ def _confusion(evaluation: Evaluation) -> Rows:
 
 def _calls(evaluation: Evaluation) -> Rows:
     classes = evaluation.classes
-    chances = (f"p_{title}" for title in classes)
-    yield ["method", "repeat", "slide", "patient", "label", "prediction", "flags", *chances]
+    columns = (f"p_{title}" for title in classes)
+    yield ["method", "repeat", "slide", "patient", "label", "prediction", "flags", *columns]
     for name, method in evaluation.methods.items():
         for repeat, run in enumerate(method.trial.runs, 1):
             for row in run.subjects.argsort():

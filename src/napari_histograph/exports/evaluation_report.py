@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from napari_histograph.exports.colours import SERIES, css
-from napari_histograph.exports.names import NOTICE
+from napari_histograph.evaluation.bootstrap import RESAMPLES
+from napari_histograph.evaluation.comparison import Evaluation
 from napari_histograph.exports.templates import render
-from napari_histograph.metrics.bootstrap import RESAMPLES
-from napari_histograph.metrics.evaluation import Evaluation
-from napari_histograph.metrics.scores import CLASS_METRICS, METRICS, Calls, class_key, roc_counts
+from napari_histograph.rendering.colours import SERIES, css
+from napari_histograph.rendering.names import NOTICE
+from napari_histograph.training.metrics import CLASS_METRICS, METRICS, Calls, class_key, roc_counts
 
 
 def render_report(evaluation: Evaluation) -> str:

@@ -8,14 +8,14 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
-from napari_histograph import findings
 from napari_histograph.annotations.annotation import cover
 from napari_histograph.errors import StorageError
-from napari_histograph.exports import colours
-from napari_histograph.exports.legends import disagreements, left_out
 from napari_histograph.files.atomic import whole_folder
-from napari_histograph.imaging.slide import Level, Slide
-from napari_histograph.result import Result
+from napari_histograph.rendering import colours
+from napari_histograph.rendering.legends import disagreements, left_out
+from napari_histograph.results import findings
+from napari_histograph.results.result import Result
+from napari_histograph.slides.slide import Level, Slide
 
 _VERSION = "0.4"
 _COMPRESSOR: Any = {"id": "zlib", "level": 3}  # One that QuPath reads.
@@ -77,15 +77,15 @@ def _labels(
         for level, clusters in enumerate(result.explanation.clusters.T, 1):
             palette = colours.cluster_palette(clusters).items()
             meanings = {n: (colour, result.review.cluster_title(level, n)) for n, colour in palette}
-            yield f"clusters_{level}", findings.spread_out(result, clusters).values, meanings
+            yield f"clusters_{level}", findings.rasterise(result, clusters).values, meanings
         strengths = findings.strengths(result)
         strong = (strengths.argmax(axis=1) + 1) * (strengths.max(axis=1) >= findings.EVIDENCE_SHARE)
-        yield "evidence", findings.spread_out(result, strong).values, by_class
-    for level, ballot in enumerate(result.ballots):
-        winners = findings.spread_ballot(result, ballot, ballot.winners + 1)
+        yield "evidence", findings.rasterise(result, strong).values, by_class
+    for level, votes_at in enumerate(result.vote_levels):
+        winners = findings.spread_ballot(result, votes_at, votes_at.winners + 1)
         yield f"votes_{level}", winners.values, by_class
     if result.second and (meanings := disagreements(result)):
-        kinds = findings.spread_out(result, findings.disagreement(result))
+        kinds = findings.rasterise(result, findings.disagreement(result))
         yield "disagreement", kinds.values, meanings
     if drawn := result.review.annotations:
         groups, values = colours.group_colours(drawn), np.zeros(shape, np.uint16)

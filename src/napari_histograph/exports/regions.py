@@ -8,15 +8,15 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from napari_histograph import findings
 from napari_histograph.annotations.annotation import Annotation
-from napari_histograph.exports import colours, names
-from napari_histograph.exports.legends import disagreements, left_out
-from napari_histograph.exports.outlines import outline
 from napari_histograph.files.tables import write_table
-from napari_histograph.imaging.patch_map import paint
 from napari_histograph.progress import Progress
-from napari_histograph.result import Ballot, Result
+from napari_histograph.rendering import colours, names
+from napari_histograph.rendering.legends import disagreements, left_out
+from napari_histograph.rendering.outlines import outline
+from napari_histograph.results import findings
+from napari_histograph.results.result import Result, VoteLevel
+from napari_histograph.slides.tiling.patch_map import paint
 
 
 def regions(
@@ -56,11 +56,11 @@ def _outlined(result: Result, layers: Collection[str] | None) -> Iterator[Annota
         yield _named(lines, names.EDGES, colours.ALIKE)
     for layer, name, chosen, colour in _explained(result):
         if wanted(layer) and chosen.any():
-            shape = outline(findings.spread_out(result, chosen))
+            shape = outline(findings.rasterise(result, chosen))
             yield _named(shape, name, colour, _of_patches(result, chosen))
-    for level, ballot in enumerate(result.ballots):
+    for level, votes_at in enumerate(result.vote_levels):
         if wanted(names.votes_name(level)):
-            yield from _votes(result, ballot)
+            yield from _votes(result, votes_at)
     if (second := result.second) and wanted(names.SECOND):
         for region in _outlined(second, [names.TISSUE, names.REGION, names.main_layer(second)]):
             label, name = (f"{names.SECOND}: {text}" for text in (region.label, region.name))
@@ -68,7 +68,7 @@ def _outlined(result: Result, layers: Collection[str] | None) -> Iterator[Annota
     if result.second and wanted(names.DISAGREEMENT):
         kinds = findings.disagreement(result)
         for kind, (colour, text) in disagreements(result).items():
-            shape = outline(findings.spread_out(result, kinds == kind))
+            shape = outline(findings.rasterise(result, kinds == kind))
             yield _named(shape, f"{names.DISAGREEMENT}: {text}", colour)
     yield from (a for a in result.review.annotations if wanted(names.annotations_name(a.group)))
 
@@ -96,25 +96,25 @@ def _explained(result: Result) -> Iterator[tuple[str, str, NDArray[np.bool_], co
         yield name, name, strong[:, index], colours.class_colours(result.call)[index]
 
 
-def _votes(result: Result, ballot: Ballot) -> Iterator[Annotation]:
+def _votes(result: Result, votes_at: VoteLevel) -> Iterator[Annotation]:
     """The tiles that voted for each class, and those that made the call if not all did."""
-    classes, level = result.require_call().classes, ballot.tiling.level
+    classes, level = result.require_call().classes, votes_at.tiling.level
     groups = [
-        (f"Level {level} votes for {label}", ballot.winners == index, colour)
+        (f"Level {level} votes for {label}", votes_at.winners == index, colour)
         for index, (label, colour) in enumerate(
             zip(classes, colours.class_colours(result.require_call()), strict=True)
         )
     ]
-    if not ballot.deciding.all() and not level:
-        groups.append(("Fields that decided the call", ballot.deciding, colours.DECIDING))
+    if not votes_at.deciding.all() and not level:
+        groups.append(("Fields that decided the call", votes_at.deciding, colours.DECIDING))
     for name, chosen, colour in groups:
         if chosen.any():
-            means = zip(classes, ballot.probabilities[chosen].mean(axis=0).tolist(), strict=True)
+            means = zip(classes, votes_at.probabilities[chosen].mean(axis=0).tolist(), strict=True)
             said = {"Tiles": float(chosen.sum())} | {
                 f"Mean probability of {c}": p for c, p in means
             }
             yield _named(
-                outline(findings.spread_ballot(result, ballot, chosen)), name, colour, said
+                outline(findings.spread_ballot(result, votes_at, chosen)), name, colour, said
             )
 
 
@@ -122,9 +122,9 @@ def _with_call(region: Annotation, result: Result) -> Annotation:
     """The call and its flags go in the name, which QuPath shows on the slide."""
     if (call := result.call) is None:
         return region
-    chances = {f"Probability of {label}": chance for label, chance in call.by_class.items()}
+    probabilities = {f"Probability of {label}": chance for label, chance in call.by_class.items()}
     name = f"{region.label}, called {call.summary()}"
-    return replace(region, name=name, measurements=chances)
+    return replace(region, name=name, measurements=probabilities)
 
 
 def _of_patches(result: Result, chosen: NDArray[np.bool_]) -> dict[str, float]:

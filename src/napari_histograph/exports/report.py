@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from napari_histograph import findings
-from napari_histograph.exports import names
-from napari_histograph.exports.figure import draw_figure
 from napari_histograph.exports.templates import render
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.files.discovery import stem
-from napari_histograph.imaging.feature_layouts import row_numbers
-from napari_histograph.imaging.slide import NO_POSITIONS, Level, Pixels, Slide
 from napari_histograph.progress import Progress
-from napari_histograph.result import Result
+from napari_histograph.rendering import names
+from napari_histograph.rendering.figure import draw_figure
+from napari_histograph.results import findings
+from napari_histograph.results.result import Result
+from napari_histograph.slides.slide import NO_POSITIONS, Level, Pixels, Slide
+from napari_histograph.slides.tiling.grid import row_numbers
 
 _REGIONS, _REGION_SIDE = 8, 224
 
@@ -34,7 +34,7 @@ def write_report(
     clusters = findings.clusters(result, level) if level else []
     peaks = findings.strongest_regions(result, call.finding)[: _REGIONS * result.slide.positioned]
     size = Level(_REGION_SIDE, _REGION_SIDE)
-    winners = result.ballots[-1].winners if result.votes else np.empty(0, int)
+    winners = result.vote_levels[-1].winners if result.votes else np.empty(0, int)
     figures = {}
     for layer in dict.fromkeys(layers):
         progress.check()

@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader
 
-from napari_histograph.result import percent
+from napari_histograph.results.result import percent
 
 
 def render(page: str, **values: object) -> str:

@@ -1,1 +1,1 @@
-"""Encoders and the extraction pipeline."""
+"""From a slide to its patches' features and their graph."""

@@ -11,23 +11,23 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, conv2d
 
-from napari_histograph.features.texture import texture_features
-from napari_histograph.imaging.grid import position_keys
-from napari_histograph.imaging.slide import Slide
-from napari_histograph.imaging.squares import read_squares
-from napari_histograph.nn.scaling import signed_root
-from napari_histograph.result import Result
+from napari_histograph.features.encoders.texture import texture_features
+from napari_histograph.features.scaling import signed_root
+from napari_histograph.results.result import Result
+from napari_histograph.slides.slide import Slide
+from napari_histograph.slides.tiling.grid import position_keys
+from napari_histograph.slides.tiling.squares import read_squares
 
 # Filters alone best tell another tissue or stain, and with texture another magnification.
 FILTERS, TEXTURE, FEATURES = "filters", "texture", "features"
-Looks = dict[str, Tensor]
+Appearance = dict[str, Tensor]
 _SIDE, _SCALES, _PROBES = 112, 4, 5
 _LEAST_SQUARES, _MOST_SQUARES = 12, 48
 _FILTER_COUNT, _EDGE_FILTERS = 32, 24
 _MOST_FEATURES = 512
 
 
-def appearance(slide: Slide, result: Result) -> Looks:
+def appearance(slide: Slide, result: Result) -> Appearance:
     """Of each kind, (squares, D) for squares spread evenly over the tissue.
 
     Saved models rest on these numbers, so a change to them needs a new format of model.
@@ -52,7 +52,7 @@ def appearance(slide: Slide, result: Result) -> Looks:
     return {FILTERS: filtered, TEXTURE: torch.cat([filtered, texture], dim=1)}
 
 
-def feature_appearance(result: Result) -> Looks:
+def feature_appearance(result: Result) -> Appearance:
     """What stands in for it where a slide, or a model's training set, came as feature files."""
     assert result.features is not None
     values = result.features.values[_spread_over(len(result.grid), _MOST_SQUARES)]

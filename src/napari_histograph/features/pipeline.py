@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_histograph.errors import ModelError
-from napari_histograph.features.encoder import Encoder
-from napari_histograph.features.network import encode
-from napari_histograph.imaging.grid import Integers, position_keys
-from napari_histograph.imaging.slide import Slide
-from napari_histograph.imaging.squares import read_squares, reading_order
-from napari_histograph.imaging.stain import normalised
-from napari_histograph.result import PartialFeatures, Result
+from napari_histograph.features.encoders.encoder import Encoder
+from napari_histograph.features.encoders.network import encode
+from napari_histograph.results.result import PartialFeatures, Result
+from napari_histograph.slides.slide import Slide
+from napari_histograph.slides.stain import normalised
+from napari_histograph.slides.tiling.grid import Integers, position_keys
+from napari_histograph.slides.tiling.squares import read_squares, reading_order
 
 _CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
 # A sliver that is mirrored to fill a square makes a pattern that no tissue has.

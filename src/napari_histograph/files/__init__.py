@@ -1,1 +1,1 @@
-"""Finding, naming, identifying and safely writing files."""
+"""Finding, naming, identifying, caching and safely writing files."""

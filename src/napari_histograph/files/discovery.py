@@ -33,7 +33,7 @@ def tidy(text: str) -> str:
     return " ".join("".join(filter(str.isprintable, word)) for word in words).strip()
 
 
-def fold(text: str) -> str:
+def fold_case(text: str) -> str:
     """The form in which typed names are compared: one case, one spacing, one Unicode form."""
     return tidy(unicodedata.normalize("NFKC", text).casefold())
 
@@ -186,16 +186,16 @@ def find_slides(sources: str | Path | Iterable[str | Path]) -> list[Path]:
 def unique_names(paths: Sequence[Path]) -> list[str]:
     """Each slide's stem. Where stems clash, its folder is put in front, then a number behind."""
     stems = [stem(path.name).rstrip(". ") or path.name for path in paths]
-    counts = Counter(map(fold, stems))
+    counts = Counter(map(fold_case, stems))
     taken = {name for name, count in counts.items() if count == 1}
     names = []
     for path, name in zip(paths, stems, strict=True):
-        if counts[fold(name)] > 1:
+        if counts[fold_case(name)] > 1:
             name = base = f"{path.parent.name}_{name}"
             number = 1
-            while fold(name) in taken:
+            while fold_case(name) in taken:
                 number += 1
                 name = f"{base}_{number}"
-            taken.add(fold(name))
+            taken.add(fold_case(name))
         names.append(name)
     return names

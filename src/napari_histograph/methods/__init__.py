@@ -1,1 +1,1 @@
-"""One module for each family of classifiers."""
+"""The classifiers: a folder for each family, with its networks, training and prediction."""

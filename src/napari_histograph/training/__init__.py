@@ -1,1 +1,1 @@
-"""The one training loop."""
+"""The one training loop, and the tasks that it trains for."""

@@ -14,9 +14,9 @@ from torch import Tensor
 
 from napari_histograph.errors import Cancelled, ModelError
 from napari_histograph.files.atomic import whole_file
-from napari_histograph.metrics.scores import Scores
 from napari_histograph.progress import Epoch, Progress
 from napari_histograph.settings import TrainingSettings
+from napari_histograph.training.metrics import Scores
 from napari_histograph.training.module import TrainingModule
 from napari_histograph.training.optimisation import Optimisation
 from napari_histograph.training.task import Calibration, Classification, Predictions

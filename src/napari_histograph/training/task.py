@@ -8,11 +8,13 @@ from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from napari_histograph.cohort.checks import CheckedCohort
 from napari_histograph.cohort.split import numbered
-from napari_histograph.metrics.scores import Calls, Scores, score
+from napari_histograph.training.metrics import Calls, Scores, score
 
 _LOG_TEMPERATURES = math.log(0.1), math.log(100)
 # In log-likelihood. A useless model can gain nearly this on the slides that chose its epoch.
@@ -68,6 +70,14 @@ class Classification:
     groups: Sequence[int]
     patients: Sequence[str | None] = ()
     balance_patients: bool = True
+
+    @classmethod
+    def of(cls, found: CheckedCohort) -> Self:
+        patients, balance = (
+            [r.patient for r in found.cohort.records],
+            found.settings.balance_patients,
+        )
+        return cls(found.classes, found.labels, found.groups, patients, balance)
 
     @property
     def outputs(self) -> int:
@@ -139,10 +149,13 @@ class Classification:
         gain = patients * math.log(self.outputs) - float(best.fun)
         return Calibration(math.exp(values[0]), thresholds, gain)
 
-    def scores(self, predictions: Predictions, slides: Sequence[int]) -> Scores:
+    def calls(self, slides: Sequence[int], probabilities: ArrayLike, calls: ArrayLike) -> Calls:
+        """What was said of some slides, with what is known of them."""
         patients = [self.patients[index] for index in slides] if any(self.patients) else None
-        probabilities = predictions.log_probabilities.exp()
-        return score(Calls.of(self.targets(slides), probabilities, predictions.calls, patients))
+        return Calls.of(self.targets(slides), probabilities, calls, patients)
+
+    def scores(self, predictions: Predictions, slides: Sequence[int]) -> Scores:
+        return score(self.calls(slides, predictions.log_probabilities.exp(), predictions.calls))
 
     def at_chance(self, scores: Scores, calibration: Calibration) -> bool:
         """Whether luck explains the scores. A few patients who are mostly called right pass."""

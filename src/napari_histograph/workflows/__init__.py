@@ -1,1 +1,1 @@
-"""The jobs that the widgets, the command line and the Python API all run."""
+"""The public verbs, which the widgets, the command line and the Python API all run."""

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from napari_histograph.cohort.checks import CheckedCohort, check_cohort
 from napari_histograph.cohort.cohort import Cohort
 from napari_histograph.cohort.confounds import size_names
-from napari_histograph.imaging.feature_file import FeatureFile
-from napari_histograph.imaging.slide import Slide
+from napari_histograph.features.files.feature_file import FeatureFile
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
-from napari_histograph.workflows.inspection import Inspection, inspect
+from napari_histograph.slides.slide import Slide
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,14 @@ def check(
 ) -> Check:
     """Count a cohort and list its problems. Each slide is opened and searched for tissue."""
     progress = progress or Progress()
-    found = inspect(Path(cohort), slides, resolve(Settings, **options), progress)
+    found = check_cohort(Path(cohort), slides, resolve(Settings, **options), progress)
     if not any(found.obstacles()):
         found = found.visit(
-            _read_features, "Reading features" if found.making else "Finding tissue", progress
+            _read_features, "Reading features" if found.feature_spec else "Finding tissue", progress
         )
     usable = found.cohort
     return Check(
-        slides=len(usable.cases),
+        slides=len(usable.records),
         patients=usable.patients(),
         classes=usable.classes,
         patients_by_class={label: usable.patients(label) for label in usable.classes},
@@ -93,13 +93,14 @@ def _read_features(slide: Slide, *_: object) -> None:
         slide.features(slide.grid)
 
 
-def _scale_note(found: Inspection) -> Iterator[str]:
-    if making := found.making:
-        yield f"These are feature files: {making.summary()}. Settings of extraction do not apply."
+def _scale_note(found: CheckedCohort) -> Iterator[str]:
+    if feature_spec := found.feature_spec:
+        made = feature_spec.summary()
+        yield f"These are feature files: {made}. Settings of extraction do not apply."
         if unplaced := sum(not header.positioned for header in found.headers.values()):
             yield f"{unplaced} give no positions, so all graphs join look-alike patches alone."
         return
-    headers = [found.headers[case.slide] for case in found.cohort.cases]
+    headers = [found.headers[record.slide] for record in found.cohort.records]
     sizes = Counter(size_names(sorted(header.mpp for header in headers if header.mpp)))
     if not sizes:
         yield "No slide gives a pixel size. Photographs are worked on in their own pixels."

@@ -1,6 +1,6 @@
 """A person's corrections to a slide, the call that follows from them, and a second opinion."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,13 +8,12 @@ from typing import Any
 from napari_histograph.annotations.annotation import Annotation, cover
 from napari_histograph.annotations.reading import read_annotations
 from napari_histograph.errors import AnnotationError, ModelError
-from napari_histograph.exports.colours import group_colours
-from napari_histograph.files.discovery import fold
 from napari_histograph.files.identity import same_slide
-from napari_histograph.imaging.slide import SlideInfo
-from napari_histograph.imaging.tissue import Tissue
-from napari_histograph.result import Result
-from napari_histograph.storage.card import read_card
+from napari_histograph.models.card import read_card
+from napari_histograph.rendering.colours import group_colours
+from napari_histograph.results.result import Result, require_same_classes
+from napari_histograph.slides.slide import SlideInfo
+from napari_histograph.slides.tissue.detection import Tissue
 
 
 def annotations_for(slide: SlideInfo, path: str | Path) -> list[Annotation]:
@@ -79,11 +78,3 @@ def compare(result: Result, second: Result) -> Result:
         raise ModelError(f"{second.slide.path}: is another slide than {result.slide.path}.")
     require_same_classes(result.require_call().classes, second.require_call().classes)
     return replace(result, second=replace(second, second=None))
-
-
-def require_same_classes(first: Collection[str], second: Collection[str]) -> None:
-    if set(map(fold, first)) != set(map(fold, second)):
-        raise ModelError(
-            f"One model knows {', '.join(first)} and the other {', '.join(second)}, "
-            "so they cannot be compared."
-        )

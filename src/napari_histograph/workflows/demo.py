@@ -7,12 +7,12 @@ from typing import Any
 
 from napari_histograph.errors import StorageError
 from napari_histograph.files.atomic import whole_file
+from napari_histograph.models.card import ModelCard
 from napari_histograph.progress import Progress
-from napari_histograph.result import Call
-from napari_histograph.storage.card import ModelCard
+from napari_histograph.results.result import Call
+from napari_histograph.slides.samples import sample_cohort, sample_slide, samples_folder
 from napari_histograph.workflows.export import export
 from napari_histograph.workflows.predict import predict
-from napari_histograph.workflows.samples import sample_cohort, sample_slide, samples_folder
 from napari_histograph.workflows.train import train
 
 METHODS: dict[str, dict[str, Any]] = {

@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from napari_histograph.cohort.checks import check_cohort, require_trainable
 from napari_histograph.errors import SettingsError
+from napari_histograph.files.cache import spill
+from napari_histograph.methods.tiles.method import TileMethod
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
-from napari_histograph.storage.cache import spill
 from napari_histograph.training.split import Split
 from napari_histograph.training.task import Classification
-from napari_histograph.workflows.inspection import inspect, require_trainable
-from napari_histograph.workflows.tile_family import TileMethod
 
 _SLIDES_TRIED = 6
 
@@ -28,15 +28,15 @@ def estimate(
     settings, progress = resolve(Settings, **options), progress or Progress()
     if not settings.votes:
         raise SettingsError(f"{settings.method} ends when it stops improving, so has no estimate.")
-    found = require_trainable(inspect(Path(cohort), slides, settings, progress))
-    cases = found.cohort.cases
+    found = require_trainable(check_cohort(Path(cohort), slides, settings, progress))
+    records = found.cohort.records
     sample = replace(
-        found, cohort=replace(found.cohort, cases=cases[:: len(cases) // _SLIDES_TRIED + 1])
+        found, cohort=replace(found.cohort, records=records[:: len(records) // _SLIDES_TRIED + 1])
     )
     with spill() as room:
         method = TileMethod(found, room)
         start = time.perf_counter()
-        tried = len(sample.visit(method.add, method.stage, progress).cohort.cases)
+        tried = len(sample.visit(method.add, method.stage, progress).cohort.records)
         reading = time.perf_counter() - start
         if not tried:
             raise SettingsError("None of the slides that were tried for an estimate has tissue.")
@@ -45,4 +45,4 @@ def estimate(
         # With no guesses to compare, names alone say whether tiles will have to be ranked.
         guess = replace(method.start(task, Split(range(tried)), progress), normals=())
         training = method.module(guess, progress).rehearse(progress)
-    return len(cases) / tried * (reading + training)
+    return len(records) / tried * (reading + training)

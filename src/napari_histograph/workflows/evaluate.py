@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from napari_histograph import __version__
+from napari_histograph.cohort.checks import CheckedCohort, check_cohort
 from napari_histograph.errors import Cancelled, CohortError, SettingsError
+from napari_histograph.evaluation.comparison import Evaluation, Scored, Subject, Trial, scored
+from napari_histograph.evaluation.cross_validation import Tested, cross_validate
+from napari_histograph.evaluation.external_validation import validate_externally
+from napari_histograph.evaluation.variants import variants
 from napari_histograph.exports.evaluation import require_room, write_evaluation
+from napari_histograph.files.cache import sweep_cache
 from napari_histograph.files.identity import digest
-from napari_histograph.metrics.evaluation import Evaluation, Scored, Subject, Trial, scored
+from napari_histograph.models.card import read_card
 from napari_histograph.progress import Progress
-from napari_histograph.result import UNFAMILIAR
+from napari_histograph.results.result import UNFAMILIAR
 from napari_histograph.settings import CohortSettings, EvaluateSettings, Runtime, resolve
-from napari_histograph.storage.cache import sweep_cache
-from napari_histograph.storage.card import read_card
-from napari_histograph.workflows.cross_validation import Tested, cross_validate
-from napari_histograph.workflows.inspection import Inspection, inspect
-from napari_histograph.workflows.outside import try_models
-from napari_histograph.workflows.variants import variants
 
 _WITH_A_MODEL = {"config", *Runtime.model_fields, *CohortSettings.model_fields} - {"start_from"}
 _FEW_PATIENTS = 10
@@ -51,19 +51,19 @@ def evaluate(
     cards = {Path(each): read_card(Path(each)) for each in models}
     methods = {} if cards else variants(method, options)
     sweep_cache()
-    found = inspect(Path(cohort), slides, design, progress)
-    if not found.cohort.cases:
+    found = check_cohort(Path(cohort), slides, design, progress)
+    if not found.cohort.records:
         raise CohortError(next(found.obstacles()))
     key = digest(
         [card.identity for card in cards.values()],
-        [(name, settings.recipe().model_dump()) for name, settings in methods.items()],
+        [(name, settings.config().model_dump()) for name, settings in methods.items()],
         (design.folds, design.repeats, design.split, found.contents),
-        [(case.label, case.patient) for case in found.cohort.cases],
+        [(record.label, record.patient) for record in found.cohort.records],
     )
     require_room(folder, key, overwrite)
     try:
         tested = (
-            try_models(found, cards, folder, overwrite, progress)
+            validate_externally(found, cards, folder, overwrite, progress)
             if cards
             else cross_validate(found, methods, design, progress)
         )
@@ -78,9 +78,9 @@ def evaluate(
 def _evaluation(tested: Tested, named: str | None, folder: Path, progress: Progress) -> Evaluation:
     found = tested.found
     subjects = [
-        Subject(case.slide, name, label, case.patient, group)
-        for case, name, label, group in zip(
-            found.cohort.cases, tested.names, found.labels, found.groups, strict=True
+        Subject(record.slide, name, label, record.patient, group)
+        for record, name, label, group in zip(
+            found.cohort.records, tested.names, found.labels, found.groups, strict=True
         )
     ]
     # Of two subtypes the second is the positive one: means over both would only repeat accuracy.
@@ -100,7 +100,7 @@ def _evaluation(tested: Tested, named: str | None, folder: Path, progress: Progr
     )
 
 
-def _counted(found: Inspection) -> str:
+def _counted(found: CheckedCohort) -> str:
     patients = found.cohort.patients()
     return f"{len(found.labels)} slides" + (f" grouped by patient ({patients})" if patients else "")
 
@@ -112,7 +112,7 @@ def _at_chance(methods: dict[str, Scored]) -> Iterator[str]:
             yield f"As far as these patients show, {name} is no better than chance."
 
 
-def _caveats(found: Inspection, trials: dict[str, Trial]) -> Iterator[str]:
+def _caveats(found: CheckedCohort, trials: dict[str, Trial]) -> Iterator[str]:
     if not found.cohort.patients_known:
         yield found.cohort.patient_caveat
     tested = next(iter(trials.values())).pooled

@@ -18,18 +18,17 @@ from napari_histograph.errors import (
     SlideError,
     StorageError,
 )
-from napari_histograph.exports.figure import backdrop, draw_figure, write_png
-from napari_histograph.exports.hdf5 import write_features
-from napari_histograph.exports.names import main_layer
 from napari_histograph.exports.regions import regions, write_region_table
 from napari_histograph.exports.report import write_report
+from napari_histograph.features.files.hdf5 import write_features
 from napari_histograph.files.atomic import scratch
-from napari_histograph.imaging.slide import Pixels, Slide
 from napari_histograph.progress import Progress
-from napari_histograph.result import Call, Result
-from napari_histograph.storage import reviews
-from napari_histograph.storage.results import holds_result, save_result
-from napari_histograph.storage.results_folder import (
+from napari_histograph.rendering.figure import backdrop, draw_figure, write_png
+from napari_histograph.rendering.names import main_layer
+from napari_histograph.results.result import Call, Result
+from napari_histograph.results.storage import reviews
+from napari_histograph.results.storage.result_folder import holds_result, save_result
+from napari_histograph.results.storage.study import (
     holds_another_slide,
     holds_another_study,
     name_results,
@@ -39,7 +38,8 @@ from napari_histograph.storage.results_folder import (
     spare_reviewed,
     update_predictions,
 )
-from napari_histograph.storage.tables import write_parts
+from napari_histograph.results.storage.tables import write_parts
+from napari_histograph.slides.slide import Pixels, Slide
 from napari_histograph.workflows.correct import annotations_for
 from napari_histograph.workflows.review import reopen, slide_of, worklist, write_labels
 

@@ -2,35 +2,29 @@
 
 import time
 from collections.abc import Callable, Iterable
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from napari_histograph.errors import SlideError
-from napari_histograph.exports.hdf5 import saved_key, write_features
-from napari_histograph.features.device import pick_device
-from napari_histograph.features.encoder import Encoder, make_encoder
-from napari_histograph.features.pipeline import encode_patches, steadied
+from napari_histograph.features.batch import SlideBatch, map_slides
+from napari_histograph.features.cache import features_key
+from napari_histograph.features.encoders.device import pick_device
+from napari_histograph.features.encoders.encoder import make_encoder
+from napari_histograph.features.extraction import with_features, with_graph, with_saved_features
+from napari_histograph.features.files.feature_file import FeatureFile
+from napari_histograph.features.files.hdf5 import saved_key, write_features
+from napari_histograph.features.preprocessing import Preprocessor, require_patches
 from napari_histograph.files.atomic import require_writable
 from napari_histograph.files.discovery import find_slides, unique_names
-from napari_histograph.imaging.feature_file import FeatureFile
-from napari_histograph.imaging.feature_layouts import Making
-from napari_histograph.imaging.readers import open_slide
-from napari_histograph.imaging.slide import Slide
-from napari_histograph.imaging.tissue import Tissue
-from napari_histograph.methods.graph import build_graph
-from napari_histograph.methods.pooling import network_device
+from napari_histograph.preview import Preview
 from napari_histograph.progress import Progress
-from napari_histograph.result import FeatureSet, PartialFeatures, Provenance, Result
-from napari_histograph.settings import ExtractSettings, GraphSettings, Settings, resolve
-from napari_histograph.storage.feature_cache import Entry, features_key
-from napari_histograph.workflows.preview import Preview
-from napari_histograph.workflows.spread import Batch, spread
-from napari_histograph.workflows.survey import Surveyor, require_patches
+from napari_histograph.results.result import PartialFeatures, Result
+from napari_histograph.settings import ExtractSettings, Settings, resolve
+from napari_histograph.slides.readers.opening import open_slide
+from napari_histograph.slides.slide import Slide
+from napari_histograph.slides.tissue.detection import Tissue
 
 
 @dataclass(frozen=True)
@@ -49,7 +43,7 @@ class _Extraction:
     def __init__(self, folder: Path, overwrite: bool, settings: ExtractSettings) -> None:
         self._folder, self._overwrite = folder, overwrite
         self._encoder = make_encoder(settings, settings)
-        self.surveyor = Surveyor(settings, any_scale=True)
+        self.preprocessor = Preprocessor(settings, any_scale=True)
 
     def __call__(self, name: str, slide: Slide, result: Result, progress: Progress) -> int:
         path, key = self._folder / f"{name}.h5", features_key(result, self._encoder.provenance)
@@ -76,8 +70,8 @@ def extract(
     names, start = dict(zip(paths, unique_names(paths), strict=True)), time.perf_counter()
     make, place = partial(_Extraction, folder.absolute(), overwrite), folder.absolute()
     counts: dict[Path, int] = {}
-    failures = spread(
-        Batch(make, settings, names, place, "Extracting features", settings.encoder),
+    failures = map_slides(
+        SlideBatch(make, settings, names, place, "Extracting features", settings.encoder),
         counts.__setitem__,
         progress or Progress(),
     )
@@ -99,7 +93,7 @@ def patch_graph(
     """
     settings, progress = resolve(Settings, **options), progress or Progress()
     with open_slide(slide, settings.slide_mpp) as opened:
-        result = require_patches(Surveyor(settings, any_scale=True).survey(opened, tissue))
+        result = require_patches(Preprocessor(settings, any_scale=True).preprocess(opened, tissue))
         paced = Preview(preview)
 
         def arrived(features: PartialFeatures) -> None:
@@ -111,49 +105,3 @@ def patch_graph(
             encoder = make_encoder(settings, settings)
             described = with_features(opened, result, encoder, progress, arrived)
     return with_graph(described, settings, pick_device(settings.device), progress)
-
-
-def with_features(
-    slide: Slide,
-    result: Result,
-    encoder: Encoder,
-    progress: Progress,
-    arrived: Callable[[PartialFeatures], None] = lambda _: None,
-) -> Result:
-    """From the cache, which also keeps what is done if the work is stopped or fails."""
-    if isinstance(slide, FeatureFile):
-        raise SlideError(slide.path, "holds features already. Give the slide itself.")
-    entry = Entry(result, encoder.provenance)
-    if not entry.features.done.all():
-        try:
-            with closing(encode_patches(slide, result, encoder, entry.features)) as steps:
-                for share in steps:
-                    progress.report("Extracting features", share)
-                    entry.save_if_due()
-                    if share < 1 and entry.features.done.any():
-                        arrived(entry.features)
-        finally:
-            entry.save()
-    values = entry.features.values
-    values = steadied(result, values) if encoder.glass == "covered" else values
-    return replace(result, features=FeatureSet(values, encoder.provenance))
-
-
-def with_saved_features(file: FeatureFile, result: Result) -> Result:
-    saved = FeatureSet(file.features(result.grid), provenance_of(file.making))
-    return replace(result, features=saved)
-
-
-def provenance_of(making: Making) -> Provenance:
-    return Provenance.model_validate(making.model_dump() | {"encoder": making.name})
-
-
-def with_graph(
-    result: Result, settings: GraphSettings, device: torch.device, progress: Progress
-) -> Result:
-    assert result.features is not None
-    if not result.slide.positioned:
-        settings = settings.model_copy(update={"graph": "feature"})
-    values = torch.from_numpy(result.features.values).to(network_device(device))
-    graph = build_graph(values, result.grid.origins, result.grid.stride, settings, progress)
-    return replace(result, graph=graph)

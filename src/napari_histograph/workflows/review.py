@@ -14,21 +14,21 @@ from napari_histograph.errors import (
     SlideError,
     StorageError,
 )
-from napari_histograph.files.discovery import fold, tidy
+from napari_histograph.files.discovery import fold_case, tidy
 from napari_histograph.files.identity import same_slide
 from napari_histograph.files.tables import write_table
-from napari_histograph.imaging.readers import open_slide
-from napari_histograph.imaging.slide import Slide, SlideInfo
-from napari_histograph.result import Call, Result
-from napari_histograph.review import Decision, Status
-from napari_histograph.storage import reviews
-from napari_histograph.storage.results import (
+from napari_histograph.results.result import Call, Result
+from napari_histograph.results.review import Decision, Status
+from napari_histograph.results.storage import reviews
+from napari_histograph.results.storage.result_folder import (
     Record,
     load_result,
     read_record,
     result_folders,
     save_result,
 )
+from napari_histograph.slides.readers.opening import open_slide
+from napari_histograph.slides.slide import Slide, SlideInfo
 
 _LEVELS_SEARCHED = 3
 _REPLACED = "is no longer the slide that was reviewed, so it gets no label."
@@ -171,7 +171,7 @@ def write_labels(results: Path, path: Path, overwrite: bool) -> list[SlideError]
     if found.problems:  # The sheet would lack a decision, and not say so.
         raise StorageError(found.problems[0])
     rows, left_out, patients = [], [], reviews.patients_in(results)
-    for item in sorted(found.items, key=lambda item: fold(item.folder.name)):
+    for item in sorted(found.items, key=lambda item: fold_case(item.folder.name)):
         if (said := item.decision) and said.label:
             if (slide := _whereabouts(item.slide, results)) is None:
                 left_out.append(SlideError(item.slide.path, _REPLACED))

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_histograph.errors import SlideError, StorageError
+from napari_histograph.features.cache import Entry
+from napari_histograph.features.files.feature_file import FeatureFile
 from napari_histograph.files.discovery import is_feature_file
 from napari_histograph.files.identity import same_slide
-from napari_histograph.imaging.feature_file import FeatureFile
-from napari_histograph.imaging.readers import open_slide
-from napari_histograph.imaging.slide import Level, Pixels
-from napari_histograph.result import FeatureSet, Result
-from napari_histograph.storage.examples import load_examples
-from napari_histograph.storage.feature_cache import Entry
+from napari_histograph.models.examples import load_examples
+from napari_histograph.results.result import FeatureSet, Result
+from napari_histograph.slides.readers.opening import open_slide
+from napari_histograph.slides.slide import Level, Pixels
 
 _MOST_OF_ONE_SLIDE = 2
 

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from napari_histograph import __version__
+from napari_histograph.cohort.checks import CheckedCohort, check_cohort
 from napari_histograph.errors import SlideError, StorageError
-from napari_histograph.methods.familiarity import familiar_with
+from napari_histograph.files.cache import spill, sweep_cache
+from napari_histograph.methods.experiment import EARLIER_MODEL, Experiment
+from napari_histograph.models.card import ModelCard, RecordedConfig
+from napari_histograph.models.examples import save_examples
+from napari_histograph.models.outliers import fit_detectors
+from napari_histograph.models.weights import require_room, save_model
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
-from napari_histograph.storage.cache import spill, sweep_cache
-from napari_histograph.storage.card import ModelCard, RecordedRecipe
-from napari_histograph.storage.examples import save_examples
-from napari_histograph.storage.model import require_room, save_model
 from napari_histograph.training.loop import Fit
-from napari_histograph.workflows.experiment import EARLIER_MODEL, Experiment
-from napari_histograph.workflows.inspection import Inspection, inspect
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def train(
     settings, folder, progress = resolve(Settings, **options), Path(out), progress or Progress()
     require_room(folder, overwrite)
     sweep_cache()
-    found = inspect(Path(cohort), slides, settings, progress)
+    found = check_cohort(Path(cohort), slides, settings, progress)
     with spill() as room:
         experiment = Experiment(found, room)
         experiment.gather(progress)
@@ -56,14 +56,14 @@ def train(
         start = experiment.start(split, progress.preliminary())
         normal = experiment.method.normal_class(start)
         model, fit = experiment.fit(start, progress)
-        familiarity = familiar_with(experiment.looks, task, split.slides)
-        familiarity |= familiar_with(experiment.spare_looks, task, split.slides)
-        watchful = all(each.limit.isfinite() for each in familiarity.values())
+        detectors = fit_detectors(experiment.appearances, task, split.slides)
+        detectors |= fit_detectors(experiment.spare_appearances, task, split.slides)
+        watchful = all(each.limit.isfinite() for each in detectors.values())
         card = ModelCard(
             histograph_version=__version__,
             classes=tuple(task.classes),
-            settings=RecordedRecipe(**experiment.method.recipe.model_dump()),
-            facts=model.facts(),
+            settings=RecordedConfig(**experiment.method.config.model_dump()),
+            facts=model.metadata(),
             training_slides=len(split.training),
             scores=fit.scores,
             caveats=tuple(_caveats(found, fit, watchful)),
@@ -78,16 +78,16 @@ def train(
         )
         examples = model.examples()
     require_room(folder, overwrite)  # Another run may have saved here in the meantime.
-    card = save_model(card, model.network, familiarity, folder)
+    card = save_model(card, model.network, detectors, folder)
     if examples:
         with suppress(StorageError):  # The model is saved, and works without them.
             save_examples(examples, card.identity)
     experiment.checkpoint(split).unlink(missing_ok=True)
-    validation = [found.cohort.cases[index].slide for index in sorted(split.validation)]
+    validation = [found.cohort.records[index].slide for index in sorted(split.validation)]
     return Trained(folder, card, validation, list(found.cohort.left_out), list(found.weaknesses()))
 
 
-def _caveats(found: Inspection, fit: Fit, watchful: bool) -> Iterator[str]:
+def _caveats(found: CheckedCohort, fit: Fit, watchful: bool) -> Iterator[str]:
     if fit.stopped:
         yield "Training was stopped early."
     if fit.at_chance:

@@ -1,0 +1,1 @@
+"""napari's Open and Save."""

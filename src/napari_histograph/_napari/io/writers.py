@@ -1,0 +1,88 @@
+"""napari's Save menu. The dialog has already asked before replacing a file."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import napari
+import numpy as np
+from PIL import Image
+
+from napari_histograph._napari.layers.data import DRAWING, SLIDE, tag_of
+from napari_histograph._napari.layers.placement import LayerData
+from napari_histograph._napari.state.workspace import Workspace
+from napari_histograph.annotations.qupath import write_annotations
+from napari_histograph.errors import StorageError
+from napari_histograph.rendering.figure import write_png
+from napari_histograph.rendering.names import TISSUE, annotations_name
+from napari_histograph.workflows.export import Format, export, require_not_slide
+from napari_histograph.workflows.inspect import repaint
+
+
+def write_geojson(path: str, layers: list[LayerData]) -> list[str]:
+    return _write("geojson", path, layers)
+
+
+def write_ome_zarr(path: str, layers: list[LayerData]) -> list[str]:
+    return _write("ome-zarr", path, layers)
+
+
+def write_report(path: str, layers: list[LayerData]) -> list[str]:
+    return _write("report", path, layers)
+
+
+def write_csv(path: str, layers: list[LayerData]) -> list[str]:
+    return _write("csv", path, layers)
+
+
+def write_hdf5(path: str, layers: list[LayerData]) -> list[str]:
+    return _write("hdf5", path, layers)
+
+
+def write_view(path: str, layers: list[LayerData]) -> list[str]:
+    viewer = napari.current_viewer()
+    opened = [tag_of(layer.metadata)[0] for layer in viewer.layers] if viewer else []
+    # napari comes here for any layers that nothing else can save as PNG.
+    if not (viewer and any(opened)):
+        raise StorageError("Histograph saves a picture only of a slide that it has open.")
+    for document in filter(None, opened):
+        require_not_slide(Path(path), document.info.path)
+    write_png(Image.fromarray(viewer.screenshot(flash=False)), Path(path))
+    return [path]
+
+
+def _write(format: Format, path: str, layers: list[LayerData]) -> list[str]:
+    viewer = napari.current_viewer()
+    present = list(viewer.layers) if viewer else []
+    tags = [tag_of(style["metadata"]) for _, style, _ in layers]
+    owners = {document for document, _ in tags if document}
+    owners = owners or set(filter(None, (tag_of(layer.metadata)[0] for layer in present)))
+    foreign = {style["name"]: kind for _, style, kind in layers if not tag_of(style["metadata"])[0]}
+    if len(owners) != 1 or set(foreign.values()) - {"shapes", "points"}:
+        raise StorageError("Select only one slide's layers and your drawings, and save again.")
+    if workspace := viewer and Workspace.existing(viewer):
+        workspace.review_store.gather()
+    (document,) = owners
+    review = document.review_with(layer for layer in present if layer.name in foreign)
+    once = {(a.shape.wkb, a.group): a for a in review.annotations}  # The slide may have them too.
+    review = replace(review, annotations=tuple(once.values()))
+    roles = [
+        role if role and not role.startswith(DRAWING) else annotations_name(style["name"])
+        for (_, role), (_, style, _) in zip(tags, layers, strict=True)
+    ]
+    if (result := document.result) is None:
+        drawn = [
+            a for a in review.annotations if roles == [SLIDE] or annotations_name(a.group) in roles
+        ]
+        if format != "geojson" or not drawn:
+            raise StorageError(
+                "There is nothing to save yet. Find the tissue or classify the slide."
+            )
+        write_annotations(drawn, path, document.info.corner)
+        return [path]
+    if TISSUE in roles:
+        mask = layers[roles.index(TISSUE)][0] != 0
+        result = result if np.array_equal(mask, result.tissue.mask) else repaint(result, mask)
+    chosen = roles if roles != [SLIDE] else None
+    return [
+        str(export(replace(result, review=review), format, path, layers=chosen, overwrite=True))
+    ]

@@ -1,0 +1,1 @@
+"""A slide and its result as napari's layers."""

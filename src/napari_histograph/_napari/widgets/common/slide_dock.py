@@ -1,0 +1,150 @@
+"""What the widgets that work on the open slide have in common."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import napari_histograph as api
+from napari_histograph._napari.io.opening import ask_for_slide
+from napari_histograph._napari.layers import data as layers
+from napari_histograph._napari.layers.placement import LayerData
+from napari_histograph._napari.state.workspace import Workspace
+from napari_histograph._napari.widgets.common.forms import setting_field, typed
+from napari_histograph._napari.widgets.common.jobs import JobBar
+from napari_histograph._napari.widgets.common.parts import Dock, TextLabel, button, in_front
+from napari_histograph.progress import Progress
+from napari_histograph.results.result import Call, Result
+from napari_histograph.settings import Runtime, resolve
+
+
+class AnalysingDock(Dock):
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self.workspace, self.jobs = Workspace.of(viewer), JobBar()
+        self._so_far: deque[tuple[Call | None, LayerData | None]] = deque()
+        self.workspace.invalidated.connect(self.jobs.abandon)
+        self.workspace.superseded.connect(self.jobs.abandon)
+        self.workspace.changed.connect(self.refresh)
+        self.workspace.painting.repainted.connect(self._repainted)
+        self.workspace.review_store.failed.connect(self._not_saved)
+        self.jobs.runner.stepped.connect(self._show_so_far)
+        self.jobs.busy_changed.connect(lambda _: self.workspace.overlays.show_so_far(None))
+
+    def refresh(self) -> None:
+        """Show the state of the workspace."""
+
+    def analyse(
+        self,
+        workflow: Callable[..., Result],
+        previewed: bool = True,
+        follows: bool = False,
+        **options: Any,
+    ) -> None:
+        """Run a workflow on the open slide, and show the result as layers.
+
+        Args:
+            previewed: it takes `preview`, and calls that with unfinished results.
+            follows: it builds on the open slide's result, whatever picture lies over that.
+        """
+
+        def start() -> None:
+            if not follows:
+                self.workspace.open_picture_in_view()
+            self._before_analysis()
+            latest: deque[tuple[Call | None, LayerData | None]] = deque(maxlen=1)
+            arguments = options | self.workspace.request()
+            painting = self.workspace.painting.brush_in_hand  # A preview would cover the mask.
+            if previewed:
+                arguments["preview"] = lambda part: latest.append(
+                    (part.call, None if painting else layers.so_far(part))
+                )
+            self.workspace.choose_runtime(options)
+
+            def work(progress: Progress) -> tuple[Result, dict[str, LayerData]]:
+                result = workflow(progress=progress, **arguments)
+                return result, layers.overlays(result)
+
+            self.workspace.superseded.emit()  # One analysis at a time, whichever widget began it.
+            self._so_far = latest
+            self.jobs.start(work, lambda found: self.workspace.show(*found))
+
+        self.jobs.attempt(start)
+
+    def rescore(self, **changes: Any) -> None:
+        """Bring the last call up to date, with its own model."""
+        if (document := self.workspace.document) and (earlier := document.called):
+            runtime = self.workspace.runtime
+            self.analyse(
+                lambda **given: api.rescore(earlier, **runtime | given), follows=True, **changes
+            )
+
+    def find_tissue(self) -> None:
+        self.analyse(api.find_patches, previewed=False, **self._survey_options())
+
+    def reset_painting(self) -> None:
+        document = self.workspace.overlays.require_document()
+        self.workspace.painting.forget(document)
+        if (called := document.called) is None:
+            self.find_tissue()
+        elif called.tissue.repainted:
+            self.rescore()
+        else:  # The call from before the painting holds again, and needs no model.
+            self.analyse(lambda **_: called, previewed=False, follows=True)
+
+    def _survey_options(self) -> dict[str, Any]:
+        return {}
+
+    def _before_analysis(self) -> None:
+        pass
+
+    def _repainted(self, offer: list[Callable[[], None]]) -> None:
+        """The widget that is in front rescores, so that its progress is seen."""
+        offer.insert(0 if in_front(self) else len(offer), self.rescore)
+
+    def _not_saved(self, message: str) -> None:
+        self.jobs.say(f"Not saved. {message}", problem=True)
+
+    def _show_so_far(self) -> None:
+        if self._so_far:
+            call, layer = self._so_far.pop()
+            if call:
+                self.jobs.provisional.setText(f"So far: {call.summary()}")
+            if not self.workspace.painting.brush_in_hand:
+                self.workspace.overlays.show_so_far(layer)
+
+
+class SlideDock(AnalysingDock):
+    """With a way to open a slide, its name, and a field for a pixel size that it lacks."""
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__(viewer)
+        self.open_button, self.header = button("Open a slide…", self._choose_slide), TextLabel()
+        self.slide_mpp = setting_field("slide_mpp")
+        self.slide_mpp.native.editingFinished.connect(
+            lambda: self.jobs.attempt(self._before_analysis)
+        )
+
+    def refresh(self) -> None:
+        document = self.workspace.document
+        self.header.setText(
+            f"{document.info.path.name}\n{document.info.summary()}"
+            if document
+            else "Or drop a slide or a photograph on the window."
+        )
+        asked = document is not None and document.slide.mpp is None and document.info.positioned
+        self.slide_mpp.visible = asked
+        self.slide_mpp.value = f"{document.info.mpp or ''}" if document and asked else ""
+
+    def _choose_slide(self) -> None:
+        if path := ask_for_slide(self, "Open a slide"):
+            self.jobs.attempt(lambda: self.workspace.open(path))
+
+    def _before_analysis(self) -> None:
+        document = self.workspace.document
+        if document and document.slide.mpp is None:
+            self.workspace.give_mpp(resolve(Runtime, slide_mpp=typed(self.slide_mpp)).slide_mpp)
+
+
+def imported_late(name: str) -> Callable[..., Result]:
+    """A workflow that is looked up when it runs, so that torch is imported off the GUI thread."""
+    return lambda **arguments: getattr(api, name)(**arguments)

@@ -1,0 +1,1 @@
+"""Cross-validation, external validation, intervals and comparisons."""

@@ -1,0 +1,1 @@
+"""Features saved as files, by Histograph or by other tools."""

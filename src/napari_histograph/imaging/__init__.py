@@ -1,1 +1,0 @@
-"""Slide readers, tissue masks and patch grids. Nothing here imports torch."""

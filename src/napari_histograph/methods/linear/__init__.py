@@ -1,0 +1,1 @@
+"""Linear discriminants, which the other methods start from."""

@@ -1,0 +1,103 @@
+"""What each family of classifiers implements, to be trained and to call slides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import nn
+
+from napari_histograph.methods.linear.start import LinearStart
+from napari_histograph.models.card import GraphMetadata, TileMetadata
+from napari_histograph.models.examples import Examples
+from napari_histograph.models.normal_class import NormalClass
+from napari_histograph.models.outliers import OutlierDetector
+from napari_histograph.preview import Preview
+from napari_histograph.progress import Progress
+from napari_histograph.results.result import Result
+from napari_histograph.settings import TrainConfig
+from napari_histograph.slides.slide import Slide
+from napari_histograph.training.metrics import Cost
+from napari_histograph.training.module import TrainingModule
+from napari_histograph.training.split import Split
+from napari_histograph.training.task import Classification, Predictions
+
+
+class FittedModel(Protocol):
+    """A trained network, with the cohort that it came from."""
+
+    @property
+    def network(self) -> nn.Module: ...
+
+    def predict(self, slides: Sequence[int], progress: Progress) -> Predictions:
+        """What it would say of these slides once saved."""
+
+    def cost(self) -> Cost: ...
+
+    def examples(self) -> Examples | None:
+        """A sample of the training patches, if it has features to compare them by."""
+
+    def metadata(self) -> GraphMetadata | TileMetadata:
+        """What calling a slide needs, besides the weights and the config."""
+
+
+class Method(Protocol):
+    """Takes in a cohort's slides, and then sets up training on any split of them.
+
+    Attributes:
+        config: the settings as they turned out, for the model to record.
+        stage: what `add` is doing, for the progress bar.
+        inputs: identifies whatever besides the slides and the config decides the outcome.
+    """
+
+    config: TrainConfig
+    stage: str
+    inputs: object
+
+    def add(self, slide: Slide, result: Result, progress: Progress) -> Result:
+        """Keep what is needed of one slide, and return it with any features."""
+
+    def share(self, other: "Method") -> bool:
+        """Take over what another has kept of the same slides, if this would keep the same."""
+
+    def start(self, task: Classification, split: Split, progress: Progress) -> LinearStart:
+        """The linear models that training starts from."""
+
+    def normal_class(self, start: LinearStart) -> NormalClass: ...
+
+    def module(self, start: LinearStart, progress: Progress) -> TrainingModule: ...
+
+    def fitted(self, network: nn.Module, task: Classification, start: LinearStart) -> FittedModel:
+        """Once the module's network has been fitted to `task`."""
+
+
+@dataclass(frozen=True)
+class SlideScores:
+    """Classes are indices. `rules` are those of `fusion.RULES`, if the call was voted on."""
+
+    probabilities: Sequence[float]
+    winner: int
+    rules: Sequence[int] = ()
+
+
+Called = tuple[Result, SlideScores]
+
+
+class Predictor(Protocol):
+    detectors: dict[str, OutlierDetector]
+
+    def key(self, result: Result) -> str:
+        """Identifies what besides the model decides the call on a preprocessed slide."""
+
+    def call(
+        self,
+        slide: Slide,
+        result: Result,
+        progress: Progress,
+        later: Progress,
+        preview: Preview[Called],
+        earlier: Result | None,
+    ) -> Called:
+        """The slow first step reports to `progress`, and any after it to `later`.
+
+        `earlier` is this model's on this slide, and what still holds of it need not be done again.
+        """

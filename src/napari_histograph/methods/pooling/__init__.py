@@ -1,0 +1,1 @@
+"""DiffPool and its comparisons, which pool a bag of patch features."""

@@ -1,0 +1,202 @@
+"""Training and calling with the methods that pool patch features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from napari_histograph.cohort.checks import CheckedCohort
+from napari_histograph.errors import SettingsError
+from napari_histograph.features.encoders.device import network_device
+from napari_histograph.features.extraction import with_graph
+from napari_histograph.files.spill import Spill
+from napari_histograph.methods.linear.exemplars import SHORTLIST
+from napari_histograph.methods.linear.start import LinearStart
+from napari_histograph.methods.method import Called, Method, SlideScores
+from napari_histograph.methods.pooling.bags import Bag, BagStore
+from napari_histograph.methods.pooling.ensemble import Ensemble, explain
+from napari_histograph.methods.pooling.extractor import FeatureExtractor
+from napari_histograph.methods.pooling.training import MOST_SEEN_WHOLE, PoolingModule
+from napari_histograph.models.card import GraphMetadata, ModelCard
+from napari_histograph.models.examples import Examples
+from napari_histograph.models.normal_class import NormalClass, candidates, find_normal_class
+from napari_histograph.models.weights import load_weights
+from napari_histograph.preview import Preview
+from napari_histograph.progress import Progress
+from napari_histograph.results.result import FeatureSet, PartialFeatures, Provenance, Result
+from napari_histograph.settings import Extraction, GraphSettings, Runtime
+from napari_histograph.slides.slide import Slide, SlideInfo
+from napari_histograph.slides.tiling.grid import Integers
+from napari_histograph.training.cost import cost_of
+from napari_histograph.training.metrics import Cost
+from napari_histograph.training.split import Split
+from napari_histograph.training.task import Classification, Predictions
+
+_EXAMPLES, _SLIDES_FOR_SCALE = 20_000, 16
+_SLOW_GRAPH = 4000  # Patches.
+
+
+@dataclass(frozen=True)
+class _Shown:
+    """The patches of a training slide that may be shown as examples."""
+
+    slide: SlideInfo
+    coords: Integers
+    size: int
+    features: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, result: Result, count: int) -> "_Shown":
+        assert result.features is not None
+        grid, chosen = result.grid, np.random.default_rng(0).permutation(len(result.grid))[:count]
+        return cls(result.slide, grid.coords[chosen], grid.size, result.features.values[chosen])
+
+
+class PoolingMethod:
+    stage = "Extracting features"
+
+    def __init__(self, found: CheckedCohort, spill: Spill) -> None:
+        settings = found.settings
+        if settings.start_from:
+            raise SettingsError(f"{settings.method} cannot start from an earlier model.")
+        self._encoder = FeatureExtractor.for_cohort(found)
+        self._bags = BagStore(spill, network_device(self._encoder.device))
+        self._shown: list[_Shown] = []
+        self._shown_of_each = _EXAMPLES // len(found.cohort.records) + 1
+        self.config = self._encoder.config
+        self.inputs: object = self._encoder.provenance.model_dump()
+
+    def add(self, slide: Slide, result: Result, progress: Progress) -> Result:
+        result = self._encoder.describe(slide, result, progress)
+        result = with_graph(result, self.config, self._encoder.device, progress.silent())
+        self._bags.append(Bag.of(result, self.config))
+        self._shown.append(_Shown.of(result, self._shown_of_each))
+        return result
+
+    def share(self, other: Method) -> bool:
+        decisive = {*Extraction.model_fields, *GraphSettings.model_fields, "root_features"}
+        if not isinstance(other, PoolingMethod) or (
+            (self.config.model_dump(include=decisive), self.inputs, self._bags.device)
+            != (other.config.model_dump(include=decisive), other.inputs, other._bags.device)
+        ):
+            return False
+        self._bags, self._shown = other._bags, other._shown
+        return True
+
+    def start(self, task: Classification, split: Split, progress: Progress) -> LinearStart:
+        normals = candidates(task.classes, self.config.normal_class)
+        exemplars = max(self._bags.sizes) > SHORTLIST
+        return LinearStart(self._bags.features, task, split, normals, progress, exemplars)
+
+    def normal_class(self, start: LinearStart) -> NormalClass:
+        return find_normal_class(start.task.classes, self.config.normal_class, lambda: start.normal)
+
+    def module(self, start: LinearStart, progress: Progress) -> PoolingModule:
+        return PoolingModule(self._bags, start, self.config, progress)
+
+    def fitted(self, network: nn.Module, task: Classification, start: LinearStart) -> "_Fitted":
+        assert isinstance(network, Ensemble)
+        provenance = self._encoder.provenance
+        return _Fitted(network, task, start.split.training, self._bags, self._shown, provenance)
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    network: Ensemble
+    task: Classification
+    training: list[int]
+    bags: BagStore
+    shown: list[_Shown]
+    provenance: Provenance
+
+    @torch.no_grad()
+    def predict(self, slides: Sequence[int], progress: Progress) -> Predictions:
+        logits = torch.cat([self.network(bag) for bag in self.bags.batches(slides, progress)])
+        return Predictions.of(logits.cpu().double())
+
+    def cost(self) -> Cost:
+        middling = int(np.argsort(self.bags.sizes)[len(self.bags.sizes) // 2])
+        return Cost(*cost_of(self.network, self.bags[middling]))
+
+    def examples(self) -> Examples:
+        slides, places, features = [], [], []
+        for number, index in enumerate(sorted(self.training)):
+            shown, label = self.shown[index], self.task.classes[self.task.labels[index]]
+            slides.append((str(shown.slide.path), shown.slide.fingerprint, label))
+            places += [(number, x, y, shown.size) for x, y in shown.coords.tolist()]
+            features.append(shown.features)
+        return Examples(slides, np.array(places), np.concatenate(features))
+
+    def metadata(self) -> GraphMetadata:
+        return GraphMetadata(
+            features=self.provenance,
+            feature_count=self.bags.width,
+            networks=len(self.network),
+            evidence_scale=tuple(map(self._evidence_scale, range(self.task.outputs))),
+        )
+
+    def _evidence_scale(self, label: int) -> float:
+        """The usual strength of a class's evidence on its own training slides."""
+        own, strengths = [n for n in self.training if self.task.labels[n] == label], []
+        for index in own[:: len(own) // _SLIDES_FOR_SCALE + 1]:
+            # A stop waits for this, and on large slides all the networks would take minutes.
+            count = 1 if self.bags.sizes[index] > MOST_SEEN_WHOLE else None
+            evidence = self.network.reasons(self.bags[index], Progress(), count)[1]
+            support = evidence[:, label].clamp(min=0)
+            strengths.append(float(support.square().sum() / support.sum().clamp(min=1e-9)))
+        # A model that has learnt little must not have its faint evidence drawn as strong.
+        return max(float(np.median(strengths)), 1.0)
+
+
+class PoolingPredictor:
+    def __init__(
+        self, folder: Path, card: ModelCard, metadata: GraphMetadata, runtime: Runtime
+    ) -> None:
+        self._config, self._metadata = card.settings, metadata
+        network = Ensemble(
+            card.settings, metadata.feature_count, len(card.classes), metadata.networks
+        )
+        self.detectors = load_weights(network, folder, card)
+        self._encoder = FeatureExtractor.for_model(card.settings, metadata, runtime)
+        self._network = network.to(network_device(self._encoder.device)).eval()
+
+    def key(self, result: Result) -> str:
+        return self._encoder.key(result)
+
+    def call(
+        self,
+        slide: Slide,
+        result: Result,
+        progress: Progress,
+        later: Progress,
+        preview: Preview[Called],
+        earlier: Result | None,
+    ) -> Called:
+        # The search for look-alikes is most of a call's cost, so a preview goes without it.
+        quick = self._config.model_copy(update={"graph": "spatial"})
+
+        def so_far(features: PartialFeatures) -> Called:
+            found = FeatureSet(features.values[features.done], self._encoder.provenance)
+            part = replace(result.of_patches(features.done), features=found)
+            return self._judge(part, quick, progress.silent())
+
+        def arrived(features: PartialFeatures) -> None:
+            preview.offer(lambda: so_far(features))
+
+        described = self._encoder.describe(slide, result, progress, arrived)
+        if len(result.grid) > _SLOW_GRAPH:
+            preview.offer(lambda: self._judge(described, quick, progress.silent()), now=True)
+        return self._judge(described, self._config, later)
+
+    def _judge(self, result: Result, settings: GraphSettings, progress: Progress) -> Called:
+        result = with_graph(result, settings, self._encoder.device, progress)
+        progress.report("Classifying", 0)
+        probabilities, explanation = explain(
+            self._network, Bag.of(result, self._config), self._metadata.evidence_scale, progress
+        )
+        scores = SlideScores(probabilities.tolist(), int(probabilities.argmax()))
+        return replace(result, explanation=explanation), scores

@@ -1,0 +1,83 @@
+"""What every classifier of a bag of patch features has in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from napari_histograph.features.scaling import deviations
+from napari_histograph.methods.layers import last_linear
+from napari_histograph.methods.pooling.adjacency import Adjacency
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """N nodes pooled into K clusters, whose values are `weights.T @ embeddings`.
+
+    In training, every shape has the slides of a batch as its first axis.
+
+    Attributes:
+        embeddings: (N, d) Z.
+        weights: (N, K) how much of each node goes into each cluster's value.
+        mass: (K, 1) each cluster's share of the slide's attention; it sums to one.
+        assignment: (N, K) S, whose rows sum to one; None if the network has no clusters.
+        adjacency: of the clusters.
+        features: (K, D) each cluster's plain mean features, if the next level clusters by them.
+    """
+
+    embeddings: Tensor
+    weights: Tensor
+    mass: Tensor
+    assignment: Tensor | None = None
+    adjacency: Adjacency | None = None
+    features: Tensor | None = None
+
+    @property
+    def values(self) -> Tensor:
+        return self.weights.mT @ self.embeddings
+
+
+@dataclass(frozen=True)
+class Output:
+    """The (classes,) logits, and the pooling of each level, the patches' first."""
+
+    logits: Tensor
+    levels: list[Pooling]
+
+
+class BagNetwork(nn.Module, ABC):
+    """Split in two at the first pooling, which is linear in the patches: see `nn.evidence`."""
+
+    mean: Tensor
+    deviation: Tensor
+    head: nn.Module
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("deviation", torch.ones(features))
+
+    def standardise(self, features: Tensor) -> Tensor:
+        """By the training set's statistics."""
+        return (features - self.mean).div_(self.deviation)
+
+    def output_layers(self) -> list[nn.Linear]:
+        return [last_linear(self.head)]
+
+    @abstractmethod
+    def pool(self, features: Tensor, adjacency: Adjacency) -> Pooling:
+        """Pool (N, D) standardised features."""
+
+    @abstractmethod
+    def classify(self, values: Tensor, pooling: Pooling) -> Output:
+        """Finish from the (..., K, d) values of the first level's clusters."""
+
+    def forward(self, features: Tensor, adjacency: Adjacency) -> Output:
+        pooling = self.pool(features, adjacency)
+        return self.classify(pooling.values, pooling)
+
+    def initialise(self, sample: Tensor, generator: torch.Generator) -> None:
+        """Prepare to learn from (N, D) features of training patches."""
+        self.mean.copy_(sample.mean(dim=0))
+        self.deviation.copy_(deviations(sample))

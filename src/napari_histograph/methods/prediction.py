@@ -1,0 +1,77 @@
+"""Classify one slide of many into a folder of results, unless its result is there already."""
+
+from pathlib import Path
+
+from napari_histograph.errors import SlideError
+from napari_histograph.files.cache import locked
+from napari_histograph.files.identity import same_slide
+from napari_histograph.methods.classifier import Classifier
+from napari_histograph.progress import Progress
+from napari_histograph.results.result import Call, Result
+from napari_histograph.results.storage.result_folder import (
+    holds_result,
+    intact_record,
+    load_result,
+    save_result,
+)
+from napari_histograph.results.storage.study import holds_another_slide, possible_names
+from napari_histograph.settings import Runtime
+from napari_histograph.slides.slide import Slide
+
+
+class PredictionJob:
+    """Writes one slide's folder, and returns its name and its call."""
+
+    def __init__(self, model: Path, folder: Path, overwrite: bool, runtime: Runtime) -> None:
+        self._classifier, self._folder, self._overwrite = (
+            Classifier(model, runtime),
+            folder,
+            overwrite,
+        )
+        self.preprocessor = self._classifier.preprocessor
+
+    def __call__(
+        self, name: str, slide: Slide, result: Result, progress: Progress
+    ) -> tuple[str, Call]:
+        self._classifier.require_fit(slide, result)  # Whatever call an earlier release stored.
+        place, finished = self._look(name, result)
+        if finished:
+            return place.name, finished
+        called = self._classifier.classify(slide, result, progress, progress.silent())
+        thumbnail = slide.thumbnail()
+        with locked(self._folder):  # Another run may have taken the place meanwhile.
+            place, finished = self._look(name, result)
+            if not finished:
+                save_result(called, place, thumbnail)
+        return place.name, finished or called.require_call()
+
+    def _look(self, name: str, result: Result) -> tuple[Path, Call | None]:
+        """Where the result goes, and its call if it is already there."""
+        slide = result.slide
+        for place in map(self._folder.joinpath, possible_names(name, slide.path)):
+            held = holds_result(place)  # First, since another run may be saving here.
+            if not holds_another_slide(place, slide):
+                break
+        if (record := intact_record(place)) and (
+            not self._overwrite and self._stands(place, result)
+            if record.format_version == 1
+            else record.call.key == self._classifier.key(result)
+        ):
+            return place, record.call
+        if held and not self._overwrite:
+            raise SlideError(
+                slide.path, f"{place} holds a different result. Use another folder, or --overwrite."
+            )
+        return place, None
+
+    def _stands(self, place: Path, result: Result) -> bool:
+        """Whether a result of version 1 differs only by how its release found tissue."""
+        old, slide = load_result(place), result.slide
+        saved = max(path.stat().st_mtime for path in place.iterdir())
+        return (
+            not (old.region or old.tissue.repainted)
+            and (old.grid.scale, old.slide.mpp) == (result.grid.scale, slide.mpp)
+            and old.require_call().model == self._classifier.identity
+            and same_slide(old.slide.fingerprint, slide.fingerprint)
+            and slide.path.stat().st_mtime <= saved  # Its fingerprint only sampled the file.
+        )

@@ -1,0 +1,1 @@
+"""HC-GCN and its comparisons, whose tiles vote."""

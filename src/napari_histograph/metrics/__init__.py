@@ -1,1 +1,0 @@
-"""Scores of a set of calls, how sure they are, and an evaluation that compares methods."""

@@ -1,0 +1,1 @@
+"""Colours, legends and figures, which the viewer and the exports share."""

@@ -1,0 +1,1 @@
+"""Results and reviews as folders and tables."""

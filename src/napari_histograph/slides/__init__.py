@@ -1,0 +1,1 @@
+"""Slides and their pixels. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Which parts of a slide are tissue, and which are glass, ink or other artefacts."""

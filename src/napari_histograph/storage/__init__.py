@@ -1,1 +1,0 @@
-"""Model folders, result folders and the feature cache."""

@@ -1,0 +1,47 @@
+"""One slide's header, tissue and patches. Nothing here imports torch."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from napari_histograph.features.preprocessing import Preprocessor
+from napari_histograph.progress import Progress
+from napari_histograph.results.result import Result
+from napari_histograph.settings import (
+    Runtime,
+    Settings,
+    resolve,
+)
+from napari_histograph.slides.readers.opening import open_slide
+from napari_histograph.slides.slide import SlideInfo
+from napari_histograph.slides.tiling.grid import refill
+from napari_histograph.slides.tissue.detection import Mask, Tissue
+
+if TYPE_CHECKING:
+    pass
+
+
+def info(slide: str | Path, *, slide_mpp: float | None = None) -> SlideInfo:
+    """A slide's size, levels and pixel size. No pixels are decoded."""
+    with open_slide(slide, resolve(Runtime, slide_mpp=slide_mpp).slide_mpp) as opened:
+        return opened.info()
+
+
+def find_patches(
+    slide: str | Path,
+    *,
+    tissue: Tissue | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Result:
+    """A slide's tissue, found or given, and the patches on it. There may be none."""
+    settings = resolve(Settings, **options)
+    (progress or Progress()).report("Finding tissue", 0)
+    with open_slide(slide, settings.slide_mpp) as opened:
+        return Preprocessor(settings, any_scale=True).preprocess(opened, tissue)
+
+
+def repaint(result: Result, mask: Mask) -> Result:
+    """The patches follow a new mask. What was worked out from the old patches is dropped."""
+    tissue = replace(result.tissue, mask=mask, repainted=True)
+    return Result(result.slide, tissue, refill(result.grid, result.slide, mask))
