@@ -3,7 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from drawings import write_cohort, write_slide
+from drawings import write_bags, write_cohort, write_sheet, write_slide
 from hypothesis import settings
 
 import napari_histograph as hg
@@ -21,13 +21,17 @@ def pytest_collection_modifyitems(items):
 
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))
+        if group(item) == "widgets":
+            item.add_marker(pytest.mark.slow)
     # The longest go first, or one process would finish them alone.
-    items.sort(key=lambda item: group(item) not in ("widgets", "test_real_data", "test_voting"))
+    long = {group(item) for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: (group(item) != "widgets", group(item) not in long))
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HISTOGRAPH_DATA", str(tmp_path_factory.mktemp("data")))
         patch.setenv("HISTOGRAPH_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
 
@@ -52,6 +56,14 @@ def shared():
 def cohort(tmp_path_factory):
     """class/patient/slide at 0.5 µm: ten patients of each class, with one slide each."""
     return write_cohort(tmp_path_factory.mktemp("cohort"), patients=20)
+
+
+@pytest.fixture(scope="session")
+def bags(tmp_path_factory):
+    """A sheet of twenty tiny feature files in two classes: the cheapest cohort to train on."""
+    folder = tmp_path_factory.mktemp("bags")
+    slides = write_bags(folder, [0, 1] * 10)
+    return write_sheet(folder / "labels.csv", slides, ["normal", "tumour"] * 10)
 
 
 @pytest.fixture(scope="session")
