@@ -11,10 +11,8 @@ import shapely
 from drawings import field, write_cohort, write_slide, write_tiff
 
 import napari_histograph as hg
-from napari_histograph.annotations.annotation import Annotation
-from napari_histograph.results.storage import reviews
-from napari_histograph.workflows.review import save_revision
 
+RELEASE = "ff4db5b"
 MODELS = {
     "diffpool": {"validation_share": 0.5},
     "attention": {"method": "attention", "ensemble": False},
@@ -27,6 +25,12 @@ EXACT = {"precision": "float32"}
 
 
 def main():
+    # These are the release's paths, which today's code need not have.
+    from napari_histograph.storage import reviews
+
+    from napari_histograph.annotations.annotation import Annotation
+    from napari_histograph.workflows.review import save_revision
+
     write_cohort(Path("cohort"), patients=8)
     write_slide(Path("slides/biopsy.ome.tif"))
     write_tiff(Path("slides/field.tif"), field(672, tumour=True, seed=77), 0.5)

@@ -1,10 +1,13 @@
-"""The manual's examples run, its links lead somewhere, and it names every setting."""
+"""The examples of today's manual and the release's run, links work, and settings are named."""
 
 import re
 import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
+from store_with_release import RELEASE
 from typer.testing import CliRunner
 
 from napari_histograph.cli.main import app
@@ -18,28 +21,46 @@ PAGES = {
 }
 
 
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGES[ROOT / f"docs/{page}.md"], re.DOTALL)
+def examples(text):
+    """A page's blocks of code, by language."""
+    blocks = re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)
+    return {kind: [code for own, code in blocks if own == kind] for kind, _ in blocks}
 
 
-def run(page):
-    for line in "".join(examples(page, "sh")).splitlines():
+def each_edition(page):
+    """The released examples are run apart only where today's differ from them."""
+    editions = {"today": examples(PAGES[ROOT / f"docs/{page}.md"])}
+    command = ["git", "show", f"{RELEASE}:docs/{page}.md"]
+    shown = shutil.which("git") and subprocess.run(command, cwd=ROOT, capture_output=True).stdout
+    if shown and (released := examples(shown.decode())) != editions["today"]:
+        editions["released"] = released
+    return pytest.mark.parametrize("code", editions.values(), ids=editions)
+
+
+def run(blocks):
+    for line in "".join(blocks).splitlines():
         assert CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False).exit_code == 0
 
 
-def test_the_commands_run(desk):
-    run("commands")
+@pytest.mark.slow
+@each_edition("commands")
+def test_the_commands_run(desk, code):
+    run(code["sh"])
     assert "Evidence for tumour" in (desk / "biopsy.geojson").read_text()
 
 
-def test_the_python_runs(desk):
-    exec(examples("python", "python")[0], {})
+@pytest.mark.slow
+@each_edition("python")
+def test_the_python_runs(desk, code):
+    exec(code["python"][0], {})
     assert "Call: tumour" in (desk / "biopsy.html").read_text(encoding="utf-8")
 
 
-def test_the_evaluations_run(desk):
-    (desk / "sweep.toml").write_text(examples("evaluation", "toml")[0])
-    run("evaluation")
+@pytest.mark.slow
+@each_edition("evaluation")
+def test_the_evaluations_run(desk, code):
+    (desk / "sweep.toml").write_text(code["toml"][0])
+    run(code["sh"])
     assert "edges shuffled depth=2" in (desk / "sweep/differences.csv").read_text()
 
 

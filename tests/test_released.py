@@ -1,10 +1,9 @@
-"""What the release stored opens whole, and the examples in its manual still run."""
+"""What the release stored opens whole. The examples in its manual are run by test_docs.py."""
 
 import io
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -14,15 +13,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from store_with_release import EXACT, MODELS
-from typer.testing import CliRunner
+from store_with_release import EXACT, MODELS, RELEASE
 
 import napari_histograph as hg
-from napari_histograph.cli.main import app
 from napari_histograph.errors import CohortError, OccupiedError
 from napari_histograph.settings import EvaluateSettings
 
-RELEASE, TESTS = "ff4db5b", Path(__file__).parent
+pytestmark = pytest.mark.slow
+TESTS = Path(__file__).parent
 
 
 @pytest.fixture(scope="module")
@@ -131,32 +129,6 @@ def test_a_stored_evaluation_is_not_replaced_unasked(stored):
     with pytest.raises(OccupiedError):
         hg.evaluate(stored / "cohort", stored / "evaluation", folds=2, epochs=1, method="max")
     assert (stored / "evaluation/scores.csv").read_bytes() == before
-
-
-def examples(release, page, language):
-    text = (release / f"docs/{page}.md").read_text(encoding="utf-8")
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
-
-
-def run(release, page):
-    for line in "".join(examples(release, page, "sh")).splitlines():
-        assert CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False).exit_code == 0
-
-
-def test_the_released_commands_run(release, desk):
-    run(release, "commands")
-    assert "Evidence for tumour" in (desk / "biopsy.geojson").read_text()
-
-
-def test_the_released_python_runs(release, desk):
-    exec(examples(release, "python", "python")[0], {})
-    assert "Call: tumour" in (desk / "biopsy.html").read_text(encoding="utf-8")
-
-
-def test_the_released_evaluations_run(release, desk):
-    (desk / "sweep.toml").write_text(examples(release, "evaluation", "toml")[0])
-    run(release, "evaluation")
-    assert "edges shuffled depth=2" in (desk / "sweep/differences.csv").read_text()
 
 
 def test_every_released_setting_and_function_is_still_there(release):
