@@ -16,13 +16,13 @@ from napari_histograph.cli.main import app
 from napari_histograph.cohort.reading import read_cohort
 from napari_histograph.errors import ModelError, MovedError, SlideError, StorageError
 from napari_histograph.methods.tiles.voter import Voter
+from napari_histograph.models import similar
 from napari_histograph.results import findings
 from napari_histograph.results.review import Review
 from napari_histograph.results.storage import reviews
+from napari_histograph.results.storage.worklist import save_revision
 from napari_histograph.settings import CohortSettings
 from napari_histograph.slides.tissue.detection import Tissue
-from napari_histograph.workflows import similar
-from napari_histograph.workflows.review import save_revision
 
 
 @pytest.fixture

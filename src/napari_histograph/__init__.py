@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from napari_histograph.files.cache import cache as cache
     from napari_histograph.progress import Progress as Progress
     from napari_histograph.results.storage.result_folder import load_result as load_result
+    from napari_histograph.results.storage.worklist import worklist as worklist
     from napari_histograph.workflows.check import check as check
     from napari_histograph.workflows.correct import compare as compare
     from napari_histograph.workflows.correct import rescore as rescore
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from napari_histograph.workflows.predict import predict as predict
     from napari_histograph.workflows.review import decide as decide
     from napari_histograph.workflows.review import reopen as reopen
-    from napari_histograph.workflows.review import worklist as worklist
     from napari_histograph.workflows.train import train as train
 
 _HOMES = {
@@ -55,7 +55,7 @@ _HOMES = {
     "restrict": "workflows.correct",
     "train": "workflows.train",
     "view": "_napari.window",
-    "worklist": "workflows.review",
+    "worklist": "results.storage.worklist",
     "write_annotations": "annotations.qupath",
 }
 

@@ -4,6 +4,7 @@ import gzip
 import zipfile
 import zlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 from xml.etree.ElementTree import ParseError
 
 import shapely
@@ -14,6 +15,9 @@ from napari_histograph.annotations import qupath, xml_formats
 from napari_histograph.annotations.annotation import Annotation, valid
 from napari_histograph.errors import AnnotationError
 from napari_histograph.files.discovery import is_hidden
+
+if TYPE_CHECKING:
+    from napari_histograph.slides.slide import SlideInfo
 
 _PLAIN = (".geojson", ".json", ".xml", ".annotations")
 SUFFIXES = (*_PLAIN, ".zip", ".gz")
@@ -42,6 +46,21 @@ def read_annotations(path: str | Path, corner: tuple[int, int] = (0, 0)) -> list
         raise AnnotationError(f"{path}: is not {FORMATS} ({cause}). Export it again.") from error
     except OSError as error:
         raise AnnotationError(f"{path}: cannot be read ({error.strerror}).") from error
+
+
+def annotations_for(slide: "SlideInfo", path: str | Path) -> list[Annotation]:
+    """A file's annotations, if they could have been drawn on this slide."""
+    found = read_annotations(path, slide.corner)
+    if not found:
+        raise AnnotationError(f"{path}: holds no annotations.")
+    for annotation in found:
+        left, top, right, bottom = annotation.shape.bounds
+        if left > slide.width or top > slide.height or right < 0 or bottom < 0:
+            raise AnnotationError(
+                f"{path}: has an outline at x {left:,.0f}, y {top:,.0f}, off this slide of "
+                f"{slide.width:,} × {slide.height:,} pixels. It belongs to another slide."
+            )
+    return found
 
 
 def _text(content: bytes) -> str:

@@ -296,7 +296,7 @@ def export(
 ) -> None:
     """Write a result for QuPath, as a picture, or as a report."""
     if format == "labels":
-        from napari_histograph.workflows.review import write_labels
+        from napari_histograph.exports.labels import write_labels
 
         conclude(json, {"path": out}, [f"Saved {out}"], write_labels(result, out, overwrite))
         return

@@ -4,6 +4,7 @@ They come from the Okabe-Ito palette, which colour-blind readers can tell apart.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -95,6 +96,12 @@ def group_colours(annotations: Sequence[Annotation]) -> dict[str, Colour]:
     for annotation in annotations:
         found.setdefault(annotation.group, annotation.colour or outline_colour(len(found)))
     return found
+
+
+def coloured(annotations: Sequence[Annotation]) -> list[Annotation]:
+    """Those with no colour get their group's."""
+    palette = group_colours(annotations)
+    return [replace(each, colour=each.colour or palette[each.group]) for each in annotations]
 
 
 def evidence_colours(strengths: NDArray[np.float32]) -> NDArray[np.float64]:

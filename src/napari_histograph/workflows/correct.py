@@ -2,34 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from napari_histograph.annotations.annotation import Annotation, cover
-from napari_histograph.annotations.reading import read_annotations
-from napari_histograph.errors import AnnotationError, ModelError
+from napari_histograph.errors import ModelError
 from napari_histograph.files.identity import same_slide
 from napari_histograph.models.card import read_card
-from napari_histograph.rendering.colours import group_colours
 from napari_histograph.results.result import Result, require_same_classes
-from napari_histograph.slides.slide import SlideInfo
 from napari_histograph.slides.tissue.detection import Tissue
-
-
-def annotations_for(slide: SlideInfo, path: str | Path) -> list[Annotation]:
-    """A file's annotations, if they could have been drawn on this slide."""
-    found = read_annotations(path, slide.corner)
-    if not found:
-        raise AnnotationError(f"{path}: holds no annotations.")
-    for annotation in found:
-        left, top, right, bottom = annotation.shape.bounds
-        if left > slide.width or top > slide.height or right < 0 or bottom < 0:
-            raise AnnotationError(
-                f"{path}: has an outline at x {left:,.0f}, y {top:,.0f}, off this slide of "
-                f"{slide.width:,} × {slide.height:,} pixels. It belongs to another slide."
-            )
-    palette = group_colours(found)
-    return [replace(each, colour=each.colour or palette[each.group]) for each in found]
 
 
 def restrict(

@@ -11,6 +11,7 @@ from typing import Literal, get_args
 from PIL import Image
 
 from napari_histograph.annotations.qupath import write_annotations
+from napari_histograph.annotations.reading import annotations_for
 from napari_histograph.errors import (
     AnnotationError,
     OccupiedError,
@@ -18,15 +19,18 @@ from napari_histograph.errors import (
     SlideError,
     StorageError,
 )
+from napari_histograph.exports.labels import write_labels
 from napari_histograph.exports.regions import regions, write_region_table
 from napari_histograph.exports.report import write_report
 from napari_histograph.features.files.hdf5 import write_features
 from napari_histograph.files.atomic import scratch
 from napari_histograph.progress import Progress
+from napari_histograph.rendering.colours import coloured
 from napari_histograph.rendering.figure import backdrop, draw_figure, write_png
 from napari_histograph.rendering.names import main_layer
 from napari_histograph.results.result import Call, Result
 from napari_histograph.results.storage import reviews
+from napari_histograph.results.storage.moved_slides import slide_of
 from napari_histograph.results.storage.result_folder import holds_result, save_result
 from napari_histograph.results.storage.study import (
     holds_another_slide,
@@ -39,9 +43,9 @@ from napari_histograph.results.storage.study import (
     update_predictions,
 )
 from napari_histograph.results.storage.tables import write_parts
+from napari_histograph.results.storage.worklist import worklist
 from napari_histograph.slides.slide import Pixels, Slide
-from napari_histograph.workflows.correct import annotations_for
-from napari_histograph.workflows.review import reopen, slide_of, worklist, write_labels
+from napari_histograph.workflows.review import reopen
 
 Format = Literal["geojson", "ome-zarr", "png", "report", "csv", "regions", "hdf5", "labels"]
 
@@ -79,7 +83,7 @@ def export(
     elif format == "labels":
         raise SettingsError("Labels come from the folder of all results, not from one result.")
     if annotations:
-        added = (*result.review.annotations, *annotations_for(result.slide, annotations))
+        added = (*result.review.annotations, *coloured(annotations_for(result.slide, annotations)))
         result = replace(result, review=replace(result.review, annotations=added))
     info = result.slide
 

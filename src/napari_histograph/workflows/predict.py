@@ -24,6 +24,7 @@ from napari_histograph.results.result import (
     Region,
     Result,
 )
+from napari_histograph.results.storage.moved_slides import fingerprint_of
 from napari_histograph.results.storage.result_folder import (
     read_record,
 )
@@ -39,7 +40,6 @@ from napari_histograph.results.storage.tables import PREDICTIONS
 from napari_histograph.settings import CohortSettings, Runtime, resolve
 from napari_histograph.slides.readers.opening import open_slide
 from napari_histograph.slides.tissue.detection import Tissue
-from napari_histograph.workflows.review import fingerprint_of
 
 
 @dataclass(frozen=True)

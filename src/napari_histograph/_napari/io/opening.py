@@ -12,11 +12,12 @@ from napari_histograph._napari.layers.outlines import annotation_layers
 from napari_histograph._napari.layers.placement import LayerData
 from napari_histograph.files.discovery import READABLE, is_slide_folder, is_zarr
 from napari_histograph.results.review import Review
+from napari_histograph.results.storage.moved_slides import slide_of
 from napari_histograph.results.storage.result_folder import RECORD, result_folders
 from napari_histograph.results.storage.reviews import outlines_folder, read_outlines
 from napari_histograph.slides.readers.opening import open_slide
 from napari_histograph.slides.slide import SlideInfo
-from napari_histograph.workflows.review import reopen, slide_of
+from napari_histograph.workflows.review import reopen
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,8 @@ from napari_histograph.rendering import colours, names
 from napari_histograph.results.result import Result
 from napari_histograph.results.review import Decision, Status
 from napari_histograph.results.storage import reviews
-from napari_histograph.workflows.review import decide, save_revision
+from napari_histograph.results.storage.worklist import save_revision
+from napari_histograph.workflows.review import decide
 
 _PAUSE_MS, _USERS = 300, "user's"
 

@@ -10,12 +10,12 @@ from napari_histograph._napari.widgets.common.jobs import JobBar
 from napari_histograph._napari.widgets.common.parts import Folding, button, row
 from napari_histograph._napari.widgets.common.tools import Tool
 from napari_histograph.annotations.annotation import Annotation
-from napari_histograph.annotations.reading import FORMATS, SUFFIXES
+from napari_histograph.annotations.reading import FORMATS, SUFFIXES, annotations_for
 from napari_histograph.errors import SettingsError
 from napari_histograph.files.discovery import tidy
-from napari_histograph.rendering.colours import group_colours
+from napari_histograph.rendering.colours import coloured, group_colours
 from napari_histograph.rendering.names import TISSUE
-from napari_histograph.workflows.correct import annotations_for, restrict
+from napari_histograph.workflows.correct import restrict
 
 
 class AnnotationsPanel(Folding):
@@ -62,7 +62,7 @@ class AnnotationsPanel(Folding):
             mended = f" Mended, because they crossed themselves: {repaired}." * bool(repaired)
             self.jobs.say(f"Outlines read: {len(found):,}.{mended}")
 
-        self.jobs.start(lambda _: annotations_for(info, path), loaded)
+        self.jobs.start(lambda _: coloured(annotations_for(info, path)), loaded)
 
     def _refresh(self) -> None:
         document, chosen = self.workspace.document, self.groups.currentText()

@@ -14,9 +14,9 @@ from napari_histograph._napari.widgets.common.forms import folder_field, form, p
 from napari_histograph._napari.widgets.common.jobs import JobBar
 from napari_histograph._napari.widgets.common.parts import button, column, lay_out, row, scroll_to
 from napari_histograph.errors import SettingsError
+from napari_histograph.exports.labels import write_labels
 from napari_histograph.progress import Progress
 from napari_histograph.workflows.export import export_all, export_folder
-from napari_histograph.workflows.review import write_labels
 
 _MOST_LISTED = 5
 

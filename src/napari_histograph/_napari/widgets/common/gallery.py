@@ -19,11 +19,11 @@ from napari_histograph._napari.widgets.common.patch_strip import (
     read_boxes,
 )
 from napari_histograph.files.discovery import tidy
+from napari_histograph.models.similar import like_it, like_it_in_training, with_cached_features
 from napari_histograph.rendering.colours import category_colour
 from napari_histograph.rendering.names import NEIGHBOURS
 from napari_histograph.results import findings
 from napari_histograph.slides.tiling.patch_map import patch_at
-from napari_histograph.workflows.similar import like_it, like_it_in_training, with_cached_features
 
 _SWATCH = 14
 

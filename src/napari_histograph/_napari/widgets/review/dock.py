@@ -23,7 +23,7 @@ from napari_histograph._napari.widgets.review.worklist import WorklistTable
 from napari_histograph.errors import MovedError, SettingsError
 from napari_histograph.rendering.names import NOTICE
 from napari_histograph.results.review import Status
-from napari_histograph.workflows import review
+from napari_histograph.results.storage.worklist import Item, Worklist, worklist
 
 if TYPE_CHECKING:
     import napari
@@ -112,17 +112,15 @@ class ReviewWidget(AnalysingDock):
         if not self.listing.busy:
             self._list_results(self.worklist.items)
 
-    def _list_results(self, known: list[review.Item]) -> None:
+    def _list_results(self, known: list[Item]) -> None:
         folder, skip = self.batch.folder, {item.folder for item in known}
         if folder is None or not folder.is_dir():
             self.listing.abandon()
-            self._listed([], review.Worklist([], []))
+            self._listed([], Worklist([], []))
         else:
-            self.listing.start(
-                lambda _: review.worklist(folder, skip=skip), partial(self._listed, known)
-            )
+            self.listing.start(lambda _: worklist(folder, skip=skip), partial(self._listed, known))
 
-    def _listed(self, known: list[review.Item], found: review.Worklist) -> None:
+    def _listed(self, known: list[Item], found: Worklist) -> None:
         if found.items or not known:
             # Not `known`: a decision may have been made since.
             self.worklist.show_items([*(self.worklist.items if known else ()), *found.items])
@@ -193,7 +191,7 @@ class ReviewWidget(AnalysingDock):
         document = self.workspace.document
         if document and document.folder and document.called:
             call, decision = document.called.require_call(), document.review.decision
-            self.worklist.update_item(review.Item(document.folder, document.info, call, decision))
+            self.worklist.update_item(Item(document.folder, document.info, call, decision))
         items = self.worklist.items
         done = sum(bool(item.decided and item.decision and item.decision.label) for item in items)
         deferred = sum(item.decided for item in items) - done

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QListView
 from napari_histograph._napari.widgets.common.patch_strip import true_icon
 from napari_histograph.results import findings
 from napari_histograph.results.storage.result_folder import THUMBNAIL
-from napari_histograph.workflows.review import Item
+from napari_histograph.results.storage.worklist import Item
 
 _ICON = QSize(56, 40)
 _MARKS = {"accepted": "✓", "overridden": "✎", "deferred": "…", "noted": "•"}
