@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from drawings import write_bags
 from scipy.spatial.distance import cdist, pdist
 
+import napari_histograph as hg
 from napari_histograph.features import neighbours
 from napari_histograph.features.graph import build_graph
 from napari_histograph.progress import Progress
@@ -69,3 +71,12 @@ def test_the_search_for_large_slides_finds_most_true_neighbours(monkeypatch):
     monkeypatch.setitem(neighbours.EXACT_LIMIT, "cpu", 100)
     found = neighbours.nearest(points, 8, Progress())
     assert 0.95 < (found[:, :, None] == exact[:, None]).any(dim=1).double().mean() < 1
+
+
+def test_a_slides_graph_is_available_as_pygs_data(tmp_path):
+    result = hg.patch_graph(write_bags(tmp_path, [0])[0], graph="spatial")
+    data = hg.graph_data(result)
+    assert data.validate()
+    assert (data.x.shape, data.num_edges, data.is_undirected()) == ((36, 12), 2 * 110, True)
+    steps = data.pos[data.edge_index].diff(dim=0).abs().amax(dim=2)
+    assert steps.unique().tolist() == [224]

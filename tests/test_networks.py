@@ -1,19 +1,17 @@
 import pytest
 import torch
-from torch_geometric.nn import GCNConv, SAGEConv, dense_diff_pool
-from torch_geometric.utils import add_self_loops, dense_to_sparse
+from torch.autograd import grad
+from torch.nn.functional import cross_entropy, leaky_relu
+from torch_geometric.nn import dense_diff_pool
 
 from napari_histograph.methods.linear.cohort import PatchCohort
 from napari_histograph.methods.linear.discriminant import discriminants, find_saliences
 from napari_histograph.methods.pooling.adjacency import Dense, Sparse
 from napari_histograph.methods.pooling.bags import Bag
-from napari_histograph.methods.pooling.comparisons import GraphConvolution
+from napari_histograph.methods.pooling.convolutions import Sage, neighbourhood_mean
 from napari_histograph.methods.pooling.diffpool import (
     PaperUnit,
-    Sage,
     WeightedDiffPool,
-    entropy_loss,
-    link_loss,
 )
 from napari_histograph.methods.pooling.ensemble import make_network
 from napari_histograph.methods.pooling.evidence import patch_evidence
@@ -40,28 +38,26 @@ def network_of(kind, sample):
     return network.eval()
 
 
-def test_the_sparse_product_and_its_gradient_match_the_dense(graph):
+def test_the_mean_over_a_neighbourhood_and_its_gradient_are_alike_sparse_and_dense(graph):
     nodes, sparse, dense = graph
-    nodes.requires_grad_()
-    slopes = [torch.autograd.grad((a @ nodes).sin().sum(), nodes)[0] for a in (sparse, dense)]
-    torch.testing.assert_close(sparse @ nodes, dense @ nodes)
-    torch.testing.assert_close(*slopes)
+    looped, sage = dense + torch.eye(30), Sage(12, 5)
+    expected = looped @ nodes.requires_grad_() / looped.sum(dim=1, keepdim=True)
+    for adjacency in (sparse, Dense(dense)):
+        found = neighbourhood_mean(nodes, adjacency)
+        slopes = [grad(m.sin().sum(), nodes, retain_graph=True)[0] for m in (found, expected)]
+        torch.testing.assert_close(found, expected)
+        torch.testing.assert_close(*slopes)
+        own = sage.finish(sage.convolution.lin_l(expected))
+        torch.testing.assert_close(sage(nodes, adjacency), own)
 
 
-def test_the_gnn_is_pygs_graphsage_without_a_root_weight(graph):
+def test_the_graph_convolutions_are_kipf_and_wellings(graph):
     nodes, sparse, dense = graph
-    ours, theirs = Sage(12, 5), SAGEConv(12, 5, root_weight=False)
-    theirs.lin_l.load_state_dict(ours.linear.state_dict())
-    expected = ours.finish(theirs(nodes, add_self_loops(dense_to_sparse(dense)[0])[0]))
-    torch.testing.assert_close(ours(nodes, sparse), expected)
-    torch.testing.assert_close(ours(nodes, Dense(dense)), expected)
-
-
-def test_the_graph_convolution_is_pygs(graph):
-    nodes, sparse, dense = graph
-    ours, theirs = GraphConvolution(12, 5), GCNConv(12, 5)
-    theirs.load_state_dict({"lin.weight": ours.weight, "bias": ours.bias})
-    torch.testing.assert_close(ours(nodes, sparse), theirs(nodes, dense_to_sparse(dense)[0]))
+    network, scale = network_of({"method": "gcn-mean"}, nodes), (dense.sum(dim=1) + 1).rsqrt()
+    matrix, expected = scale[:, None] * (dense + torch.eye(30)) * scale, nodes
+    for layer in network.convolutions:
+        expected = leaky_relu(matrix @ expected @ layer.lin.weight.T + layer.bias)
+    torch.testing.assert_close(network.pool(nodes, sparse).embeddings, expected)
 
 
 @pytest.mark.parametrize(("method", "pool"), [("mean", torch.mean), ("max", torch.amax)])
@@ -84,10 +80,8 @@ def test_a_slide_gives_the_same_in_a_padded_batch_as_alone(graph, kind):
     alone = [network(bag.features, bag.adjacency) for bag in bags]
     torch.testing.assert_close(together.logits, torch.stack([each.logits for each in alone]))
     if together.levels[0].assignment is not None:
-        links = [
-            link_loss(b.adjacency, a.levels[0].assignment) for a, b in zip(alone, bags, strict=True)
-        ]
-        found = link_loss(batch.adjacency, together.levels[0].assignment)
+        links = [a.levels[0].link_loss(b.adjacency) for a, b in zip(alone, bags, strict=True)]
+        found = together.levels[0].link_loss(batch.adjacency)
         torch.testing.assert_close(found, torch.stack(links).mean())
 
 
@@ -115,7 +109,9 @@ def test_the_discriminant_finds_two_patches_in_a_hundred_and_diffpool_starts_as_
     network.initialise(features[0], torch.Generator())
     network.start_from(found.saliences[1], found.weights[1], found.biases[1])
     network.attention.score.weight.data.zero_()
-    own = network(network.standardise(features[61]), Dense(torch.zeros(100, 100))).logits
+    own = network(
+        network.standardise(features[61]), Sparse.from_pairs(torch.empty(0, 2).long(), 100)
+    ).logits
     torch.testing.assert_close(own, logits[1, 1], rtol=1e-4, atol=1e-4)
 
 
@@ -128,8 +124,8 @@ def test_sparse_pooling_matches_dense_diff_pool(graph):
     )
     torch.testing.assert_close(pooling.values, values[0])
     torch.testing.assert_close(pooling.adjacency.matrix, adjacency[0])
-    torch.testing.assert_close(link_loss(sparse, pooling.assignment), link)
-    torch.testing.assert_close(entropy_loss(pooling.assignment), entropy)
+    torch.testing.assert_close(pooling.link_loss(sparse), link)
+    torch.testing.assert_close(pooling.entropy_loss(), entropy)
 
 
 @pytest.mark.parametrize("kind", [{}, {"network": "paper"}])
@@ -150,16 +146,26 @@ def test_patch_order_changes_nothing(graph, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("count", [1, 30])
-def test_evidence_averages_to_the_centred_logits(graph, kind, count):
-    nodes, _, dense = graph
-    network = network_of(kind, nodes)
+def test_evidence_points_at_the_patches_that_a_trained_network_rests_on(kind):
+    """Their mean is the logit by construction, so only where they lie can show them right."""
+    torch.manual_seed(0)
+    bags, labels = torch.randn(64, 20, 12), torch.arange(64) % 2
+    bags[1::2, :3, :4] += 4
+    lone = Sparse.from_pairs(torch.empty(0, 2, dtype=torch.long), 20)
+    network = make_network(NetworkSettings(width=16, **kind), 12, 2).eval()
+    network.initialise(bags.flatten(end_dim=1), torch.Generator().manual_seed(0))
+    batch = Sparse.batch([lone] * 56)
+    optimiser = torch.optim.Adam(network.parameters(), 0.01)
+    for _ in range(30):
+        optimiser.zero_grad()
+        cross_entropy(network(bags[8:], batch).logits, labels[8:]).backward()
+        optimiser.step()
     with torch.no_grad():
-        output = network(
-            nodes[:count], Sparse.from_pairs(dense[:count, :count].triu(1).nonzero(), count)
-        )
-        evidence = patch_evidence(network, output.levels[0])
-    torch.testing.assert_close(evidence.mean(dim=0), output.logits - output.logits.mean())
+        outputs = [network(bag, lone) for bag in bags[1:8:2]]
+        evidence = torch.stack([patch_evidence(network, out.levels[0]) for out in outputs])
+    logits, lead = torch.stack([out.logits for out in outputs]), evidence[..., 1] - evidence[..., 0]
+    torch.testing.assert_close(evidence.mean(dim=1), logits - logits.mean(dim=1, keepdim=True))
+    assert lead[:, :3].relu().sum() / lead.relu().sum() > 0.6  # By chance it would be 0.15.
 
 
 @torch.no_grad()

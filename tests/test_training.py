@@ -202,7 +202,8 @@ def test_bags_past_the_memory_budget_come_back_from_disk(tmp_path):
     assert len(list(tmp_path.iterdir())) == 1
     for index, bag in enumerate(bags):
         assert torch.equal(
-            store[index].adjacency @ store[index].features, bag.adjacency @ bag.features
+            store[index].adjacency.matrix @ store[index].features,
+            bag.adjacency.matrix @ bag.features,
         )
 
 

@@ -31,7 +31,7 @@ def test_the_graph_around_some_nodes_is_that_part_of_the_matrix(chosen, density,
     (bag, dense), nodes = random_bag(30, density, seed), torch.tensor(sorted(chosen))
     kept, part = bag.adjacency.around(nodes, nodes + 1.0)
     assert set(kept.tolist()) == chosen | set(dense[nodes].nonzero()[:, 1].tolist())
-    assert torch.equal(part @ torch.eye(len(kept)), dense[kept][:, kept])
+    assert torch.equal(part.matrix.to_dense(), dense[kept][:, kept] + torch.eye(len(kept)))
     assert part.counts[:, 0].tolist() == [n + 1 if n in chosen else 0 for n in kept.tolist()]
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from napari_histograph.workflows.export import export as export
     from napari_histograph.workflows.extract import extract as extract
     from napari_histograph.workflows.extract import patch_graph as patch_graph
+    from napari_histograph.workflows.graph_data import graph_data as graph_data
     from napari_histograph.workflows.inspect import find_patches as find_patches
     from napari_histograph.workflows.inspect import info as info
     from napari_histograph.workflows.predict import classify as classify
@@ -45,6 +46,7 @@ _HOMES = {
     "export": "workflows.export",
     "extract": "workflows.extract",
     "find_patches": "workflows.inspect",
+    "graph_data": "workflows.graph_data",
     "info": "workflows.inspect",
     "load_result": "results.storage.result_folder",
     "patch_graph": "workflows.extract",

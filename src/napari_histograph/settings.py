@@ -3,11 +3,12 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from napari_histograph.errors import SettingsError
+from napari_histograph.registry import POOLING, TILES
 
 MIN_MPP, MAX_MPP = 0.05, 10.0
 DEFAULT_MPP = 0.5
@@ -17,11 +18,7 @@ Background = Literal["auto", "bright", "dark"]
 GlassHandling = Literal["covered", "kept"]
 Stain = Literal["none", "macenko", "reinhard"]
 GraphKind = Literal["feature", "spatial", "both"]
-PoolingMethodName = Literal["diffpool", "attention", "mean", "max", "rmdl", "gcn-mean", "gcn-max"]
-TileMethodName = Literal[
-    "hcgcn", "densenet121", "shufflenetv2", "alexnet", "mobilenetv2", "mobilenetv3"
-]
-MethodName = Literal[PoolingMethodName, TileMethodName]
+MethodName = Literal[*POOLING, *TILES]  # type: ignore[valid-type]
 Block = Literal["plain", "residual", "forget", "full"]
 PatientSource = Literal["auto", "sheet", "subfolders", "pattern", "none"]
 Preset = Literal["gastric-he", "gastric-srs", "breast", "compact"]
@@ -154,7 +151,7 @@ class TrainConfig(
     @property
     def votes(self) -> bool:
         """Whether the method learns from the pixels of tiles, not from the features of patches."""
-        return self.method in get_args(TileMethodName)
+        return self.method in TILES
 
 
 class Settings(TrainConfig, Runtime):
@@ -238,7 +235,7 @@ def resolve(kind: type[S], config: str | Path | None = None, **options: Any) -> 
     saved = _read_config(Path(config)) if config else {}
     given = _in_lower_case({name: value for name, value in options.items() if value is not None})
     layered = PRESETS.get(str((saved | given).get("preset")), {}) | saved
-    if (method := (layered | given).get("method")) in get_args(TileMethodName):
+    if (method := str((layered | given).get("method"))) in TILES:
         layered = _TILE_DEFAULTS | _OWN_DEFAULTS.get(method, {}) | layered
     beneath = {name: value for name, value in layered.items() if name in kind.model_fields}
     return _validate(kind, beneath | given, "")

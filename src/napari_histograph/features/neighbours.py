@@ -1,6 +1,9 @@
 """Nearest neighbours in feature space, without an N x N matrix."""
 
+import warnings
+
 import torch
+from scipy.cluster.vq import kmeans2
 from torch import Tensor
 
 from napari_histograph.progress import Progress
@@ -12,6 +15,8 @@ _CELL_SIZE, _CELLS_SEARCHED = 400, 10
 _SAMPLED_PER_CENTRE = 64
 _BLOCK_PAIRS = 2**24
 _STAGE = "Building the graph"
+# A centre with no points stays where it is, which does no harm.
+warnings.filterwarnings("ignore", "One of the clusters is empty", module=__name__)
 
 
 def nearest(points: Tensor, count: int, progress: Progress) -> Tensor:
@@ -62,14 +67,12 @@ def k_means(
 ) -> Tensor:
     """(count, D) centres. On the CPU, where sums have a fixed order and so a seed repeats."""
     order = torch.randperm(max(len(points), count), generator=generator) % len(points)
-    sample = points[order[: count * _SAMPLED_PER_CENTRE]].cpu()
+    sample = points[order[: count * _SAMPLED_PER_CENTRE]].cpu().numpy()
     centres = sample[:count]
-    for _ in range(rounds):
-        nearest_centre = _closest(sample, centres, 1, progress or Progress())[1][:, 0]
-        sizes = nearest_centre.bincount(minlength=count)[:, None]
-        sums = torch.zeros_like(centres).index_add_(0, nearest_centre, sample)
-        centres = torch.where(sizes > 0, sums / sizes, centres)
-    return centres.to(points.device)
+    for _ in range(rounds):  # One at a time, so that a stop need not wait for all.
+        (progress or Progress()).check()
+        centres = kmeans2(sample, centres, 1, minit="matrix", check_finite=False)[0]
+    return torch.from_numpy(centres).to(points.device)
 
 
 def _by_cell(cells: Tensor, count: int) -> tuple[Tensor, ...]:

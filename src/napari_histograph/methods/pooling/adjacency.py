@@ -2,47 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import cached_property
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 from torch import Tensor
-from torch.nn.functional import embedding_bag, pad
+from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
-
-
-class Adjacency(Protocol):
-    """A symmetric matrix A without self loops."""
-
-    @property
-    def degrees(self) -> Tensor:
-        """(..., N, 1) row sums."""
-
-    @property
-    def padding(self) -> Tensor | None:
-        """(B, N, 1) the rows that only bring a batch's slides to one length."""
-
-    @property
-    def counts(self) -> Tensor | None:
-        """(..., N, 1) how many patches each node stands for, if the nodes are only a sample."""
-
-    def __matmul__(self, values: Tensor) -> Tensor: ...
-
-    def squared_norm(self) -> Tensor: ...
 
 
 @dataclass(frozen=True)
 class Dense:
+    """The clusters' (..., K, K) symmetric matrix A."""
+
     matrix: Tensor
     padding = counts = None
-
-    @property
-    def degrees(self) -> Tensor:
-        return self.matrix.sum(dim=-1, keepdim=True)
-
-    def __matmul__(self, values: Tensor) -> Tensor:
-        return self.matrix @ values
 
     def squared_norm(self) -> Tensor:
         return self.matrix.square().sum(dim=(-2, -1))
@@ -50,7 +25,12 @@ class Dense:
 
 @dataclass(frozen=True)
 class Sparse:
-    """Compressed rows: node i's neighbours are `columns[starts[i]:starts[i + 1]]`."""
+    """The patches' A + I, by rows: row i holds `columns[starts[i]:starts[i + 1]]`.
+
+    Attributes:
+        padding: (B, N, 1) the rows that only bring a batch's slides to one length.
+        counts: (..., N, 1) how many patches each node stands for, if the nodes are only a sample.
+    """
 
     columns: Tensor
     starts: Tensor
@@ -61,7 +41,7 @@ class Sparse:
     def from_pairs(cls, pairs: Tensor, count: int) -> "Sparse":
         """From (E, 2) pairs that name each edge once."""
         one_way = csr_array((np.ones(len(pairs), bool), pairs.T.numpy()), shape=(count, count))
-        both = one_way + one_way.T
+        both = one_way + one_way.T + eye_array(count, dtype=bool, format="csr")
         return cls(torch.from_numpy(both.indices).int(), torch.from_numpy(both.indptr).int())
 
     @classmethod
@@ -80,12 +60,13 @@ class Sparse:
         return cls(columns, starts, degrees[..., None] < 0, counts)
 
     def to(self, device: torch.device) -> "Sparse":
-        return Sparse(**{name: v.to(device) for name, v in vars(self).items() if v is not None})
+        parts = self.columns, self.starts, self.padding, self.counts
+        return Sparse(*(part if part is None else part.to(device) for part in parts))  # type: ignore[arg-type]
 
     def around(self, nodes: Tensor, counts: Tensor) -> tuple[Tensor, "Sparse"]:
         """Some nodes with their neighbours, and the graph of those. Only the former have counts."""
         nodes, counts = nodes.to(self.starts.device), counts.to(self.starts.device)
-        kept = torch.cat([nodes, self._edges_from(nodes)[1]]).unique()
+        kept = self._edges_from(nodes)[1].unique()
         rows, neighbours = self._edges_from(kept)
         columns = torch.searchsorted(kept, neighbours, out_int32=True)
         inside = kept[columns.clamp(max=len(kept) - 1)] == neighbours
@@ -104,13 +85,21 @@ class Sparse:
 
     @property
     def degrees(self) -> Tensor:
+        """(..., N, 1) row sums."""
         return self.starts.diff().view((-1, 1) if self.padding is None else self.padding.shape)
 
-    def __matmul__(self, values: Tensor) -> Tensor:
-        return _SymmetricProduct.apply(values, self)
+    @cached_property
+    def matrix(self) -> Tensor:
+        """With a batch's slides along its diagonal."""
+        ones, side = torch.ones_like(self.columns, dtype=torch.float32), len(self.starts) - 1
+        return torch.sparse_csr_tensor(self.starts, self.columns, ones, (side, side))
 
     def squared_norm(self) -> Tensor:
-        return self.degrees.sum(dim=(-2, -1)).float()
+        """Of A alone."""
+        return (self.degrees - 1).clamp(min=0).sum(dim=(-2, -1)).float()
+
+
+Adjacency = Dense | Sparse
 
 
 def unpadded(values: Tensor, adjacency: Adjacency, fill: float = 0.0) -> Tensor:
@@ -128,26 +117,3 @@ def shares(scores: Tensor, adjacency: Adjacency) -> Tensor:
 def even_shares(values: Tensor, adjacency: Adjacency) -> Tensor:
     """(..., N, 1) the weights of a mean over each slide's nodes."""
     return shares(torch.zeros_like(values[..., :1]), adjacency)
-
-
-class _SymmetricProduct(torch.autograd.Function):
-    """A X, whose gradient is A G.
-
-    Scattering messages takes E x D memory and, on a GPU, sums in an order that changes from run to
-    run. Gathering rows does neither.
-    """
-
-    @staticmethod
-    def forward(context: Any, values: Tensor, adjacency: Sparse) -> Tensor:
-        context.adjacency = adjacency
-        return embedding_bag(
-            adjacency.columns,
-            values.detach().flatten(end_dim=-2).contiguous(),
-            adjacency.starts,
-            mode="sum",
-            include_last_offset=True,
-        ).view(values.shape)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return context.adjacency @ gradient, None

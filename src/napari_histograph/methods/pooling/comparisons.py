@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from napari_histograph.methods.layers import Attention, classifier_head, patch_embedding
-from napari_histograph.methods.pooling.adjacency import Adjacency, even_shares, shares, unpadded
+from napari_histograph.methods.pooling.adjacency import Sparse, even_shares, shares, unpadded
 from napari_histograph.methods.pooling.network import BagNetwork, Output, Pooling
+from napari_histograph.settings import NetworkSettings
 
-_GCN_LAYERS = 3
 _RMDL_WIDTHS = (128, 64, 64)
 
 
@@ -19,10 +19,10 @@ class _Weighted(BagNetwork):
     """A weighted mean of the patches, and two linear layers."""
 
     @abstractmethod
-    def weigh(self, features: Tensor, adjacency: Adjacency) -> tuple[Tensor, Tensor]:
+    def weigh(self, features: Tensor, adjacency: Sparse) -> tuple[Tensor, Tensor]:
         """The (N, d) values to average, and their (N, 1) weights."""
 
-    def pool(self, features: Tensor, adjacency: Adjacency) -> Pooling:
+    def pool(self, features: Tensor, adjacency: Sparse) -> Pooling:
         return Pooling(*self.weigh(features, adjacency), features.new_ones(1, 1))
 
     def classify(self, values: Tensor, pooling: Pooling) -> Output:
@@ -30,13 +30,14 @@ class _Weighted(BagNetwork):
 
 
 class AttentionPooling(_Weighted):
-    def __init__(self, features: int, classes: int, width: int) -> None:
+    def __init__(self, features: int, outputs: int, settings: NetworkSettings) -> None:
         super().__init__(features)
+        width = settings.width
         self.embed = patch_embedding(features, width)
         self.attention = Attention(width)
-        self.head = classifier_head(width, classes)
+        self.head = classifier_head(width, outputs)
 
-    def weigh(self, features: Tensor, adjacency: Adjacency) -> tuple[Tensor, Tensor]:
+    def weigh(self, features: Tensor, adjacency: Sparse) -> tuple[Tensor, Tensor]:
         embeddings = self.embed(features)
         return embeddings, self.attention(embeddings, adjacency)
 
@@ -44,17 +45,18 @@ class AttentionPooling(_Weighted):
 class RMDL(_Weighted):
     """Each layer's max over patches joins a patch's last local feature, to weigh its features."""
 
-    def __init__(self, features: int, classes: int, width: int) -> None:
+    def __init__(self, features: int, outputs: int, settings: NetworkSettings) -> None:
         super().__init__(features)
+        width = settings.width
         widths = pairwise((features, *_RMDL_WIDTHS))
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in widths)
         self.dropout = nn.Dropout(0.5)
         self.score = nn.Sequential(
             patch_embedding(sum(_RMDL_WIDTHS) + _RMDL_WIDTHS[-1], width), nn.Linear(width, 1)
         )
-        self.head = nn.Sequential(patch_embedding(features, width), nn.Linear(width, classes))
+        self.head = nn.Sequential(patch_embedding(features, width), nn.Linear(width, outputs))
 
-    def weigh(self, features: Tensor, adjacency: Adjacency) -> tuple[Tensor, Tensor]:
+    def weigh(self, features: Tensor, adjacency: Sparse) -> tuple[Tensor, Tensor]:
         local, even, peaks = features, even_shares(features, adjacency).mT, []
         for layer in self.layers:
             local = layer(local)
@@ -66,37 +68,30 @@ class RMDL(_Weighted):
         return features, shares(self.score(torch.cat([local, *peaks], dim=-1)), adjacency)
 
 
-class GraphConvolution(nn.Linear):
-    """Kipf and Welling's D^-1/2 (A + I) D^-1/2 H W + b."""
-
-    def forward(self, nodes: Tensor, adjacency: Adjacency) -> Tensor:  # type: ignore[override]
-        scale = (adjacency.degrees + 1).rsqrt()
-        values = nodes @ self.weight.T * scale
-        return (adjacency @ values + values) * scale + self.bias
-
-
-class FixedPooling(BagNetwork):
-    """The mean or the max over patches, after a patch embedding or three graph convolutions."""
-
-    def __init__(self, features: int, classes: int, width: int, graph: bool, peak: bool) -> None:
+class MeanPooling(_Weighted):
+    def __init__(self, features: int, outputs: int, settings: NetworkSettings) -> None:
         super().__init__(features)
-        widths = pairwise([features] + [width] * _GCN_LAYERS * graph)
-        self.convolutions = nn.ModuleList(GraphConvolution(*pair) for pair in widths)
-        self.embed = nn.Identity() if graph else patch_embedding(features, width)
-        self.head, self._peak = classifier_head(width, classes), peak
+        self._make_embedding(features, settings.width)
+        self.head = classifier_head(settings.width, outputs)
 
-    def pool(self, features: Tensor, adjacency: Adjacency) -> Pooling:
-        nodes = self.embed(features)
-        for convolution in self.convolutions:
-            nodes = leaky_relu(convolution(nodes, adjacency))
-        if not self._peak:
-            return Pooling(nodes, even_shares(nodes, adjacency), nodes.new_ones(1, 1))
-        # A cluster for each unit, holding the patch that excites it most. Evidence needs a sum.
+    def _make_embedding(self, features: int, width: int) -> None:
+        self.embed = patch_embedding(features, width)
+
+    def _embedded(self, features: Tensor, adjacency: Sparse) -> Tensor:
+        return self.embed(features)
+
+    def weigh(self, features: Tensor, adjacency: Sparse) -> tuple[Tensor, Tensor]:
+        return self._embedded(features, adjacency), even_shares(features, adjacency)
+
+
+class MaxPooling(MeanPooling):
+    """A cluster for each unit, holding the patch that excites it most: evidence needs a sum."""
+
+    def pool(self, features: Tensor, adjacency: Sparse) -> Pooling:
+        nodes = self._embedded(features, adjacency)
         best = unpadded(nodes, adjacency, -torch.inf).argmax(dim=-2, keepdim=True)
-        width = nodes.shape[-1]
-        weights = torch.zeros_like(nodes).scatter_(-2, best, 1.0)
+        weights, width = torch.zeros_like(nodes).scatter_(-2, best, 1.0), nodes.shape[-1]
         return Pooling(nodes, weights, nodes.new_full((width, 1), 1 / width))
 
     def classify(self, values: Tensor, pooling: Pooling) -> Output:
-        pooled = values.diagonal(dim1=-2, dim2=-1) if self._peak else values[..., 0, :]
-        return Output(self.head(pooled), [pooling])
+        return Output(self.head(values.diagonal(dim1=-2, dim2=-1)), [pooling])

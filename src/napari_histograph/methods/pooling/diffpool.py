@@ -12,42 +12,22 @@ from napari_histograph.methods.layers import (
     last_linear,
     patch_embedding,
 )
-from napari_histograph.methods.pooling.adjacency import Adjacency, Dense, even_shares, unpadded
+from napari_histograph.methods.pooling.adjacency import Adjacency, Sparse, even_shares
+from napari_histograph.methods.pooling.convolutions import Sage, coarsen, neighbourhood_mean
 from napari_histograph.methods.pooling.network import BagNetwork, Output, Pooling
 from napari_histograph.settings import NetworkSettings
 
 _TINY = 1e-12
 
 
-def neighbourhood_mean(values: Tensor, adjacency: Adjacency) -> Tensor:
-    """Over a node and its neighbours. It commutes with a linear map, which so can go first."""
-    return (adjacency @ values + values) / (adjacency.degrees + 1)
-
-
-class Sage(nn.Module):
-    """h' = LeakyReLU(LayerNorm(W mean(h over a node and its neighbours))).
-
-    The paper has batch norm, which with one slide a step learns on each slide's own statistics and
-    then fails in evaluation.
-    """
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(inputs, outputs)
-        self.finish = nn.Sequential(nn.LayerNorm(outputs), nn.LeakyReLU())
-
-    def forward(self, nodes: Tensor, adjacency: Adjacency) -> Tensor:
-        return self.finish(neighbourhood_mean(self.linear(nodes), adjacency))
+def diffpool(features: int, outputs: int, settings: NetworkSettings) -> BagNetwork:
+    kind = PaperDiffPool if settings.network == "paper" else WeightedDiffPool
+    return kind(features, outputs, settings)
 
 
 def cluster_counts(settings: NetworkSettings) -> list[int]:
     """At each level: four times as many as at the next."""
     return [settings.clusters * 4**level for level in reversed(range(settings.depth))]
-
-
-def _coarsen(adjacency: Adjacency, assignment: Tensor) -> Dense:
-    """A' = S^T A S."""
-    return Dense(assignment.mT @ (adjacency @ assignment))
 
 
 class PaperUnit(nn.Module):
@@ -59,20 +39,20 @@ class PaperUnit(nn.Module):
         self.assign = Sage(inputs, clusters)
 
     def forward(self, nodes: Tensor, adjacency: Adjacency) -> Pooling:
-        assignment = unpadded(self.assign(nodes, adjacency).softmax(dim=-1), adjacency)
+        assignment, pooled = coarsen(self.assign(nodes, adjacency), adjacency)
         return Pooling(
             embeddings=self.embed(nodes, adjacency),
             weights=assignment,
             mass=assignment.mT @ even_shares(assignment, adjacency),
             assignment=assignment,
-            adjacency=_coarsen(adjacency, assignment),
+            adjacency=pooled,
         )
 
 
 class PaperDiffPool(BagNetwork):
     """`depth` units, one more GNN, a mean over clusters and two linear layers."""
 
-    def __init__(self, features: int, classes: int, settings: NetworkSettings) -> None:
+    def __init__(self, features: int, outputs: int, settings: NetworkSettings) -> None:
         super().__init__(features)
         width = settings.width
         self.units = nn.ModuleList(
@@ -80,9 +60,9 @@ class PaperDiffPool(BagNetwork):
             for level, count in enumerate(cluster_counts(settings))
         )
         self.last = Sage(width, width)
-        self.head = classifier_head(width, classes)
+        self.head = classifier_head(width, outputs)
 
-    def pool(self, features: Tensor, adjacency: Adjacency) -> Pooling:
+    def pool(self, features: Tensor, adjacency: Sparse) -> Pooling:
         return self.units[0](features, adjacency)
 
     def classify(self, values: Tensor, pooling: Pooling) -> Output:
@@ -114,7 +94,7 @@ class WeightedUnit(nn.Module):
     ) -> Pooling:
         nearness = features @ self.prototypes.T - self.prototypes.square().sum(dim=1) / 2
         smoothed = (nearness + neighbourhood_mean(nearness, adjacency)) / 2
-        assignment = unpadded((smoothed * features.shape[-1] ** -0.5).softmax(dim=-1), adjacency)
+        assignment, pooled = coarsen(smoothed * features.shape[-1] ** -0.5, adjacency)
         shares = assignment * mass
         pooled_mass = shares.sum(dim=-2, keepdim=True)
         return Pooling(
@@ -122,7 +102,7 @@ class WeightedUnit(nn.Module):
             weights=shares / (pooled_mass + _TINY),
             mass=pooled_mass.mT,
             assignment=assignment,
-            adjacency=_coarsen(adjacency, assignment),
+            adjacency=pooled,
             features=(assignment / (assignment.sum(dim=-2, keepdim=True) + _TINY)).mT @ features,
         )
 
@@ -135,8 +115,9 @@ class WeightedDiffPool(BagNetwork):
     """
 
     salience: Tensor
+    starts_linear = True
 
-    def __init__(self, features: int, classes: int, settings: NetworkSettings) -> None:
+    def __init__(self, features: int, outputs: int, settings: NetworkSettings) -> None:
         super().__init__(features)
         width = settings.width
         self.embed = patch_embedding(features, width)
@@ -145,8 +126,8 @@ class WeightedDiffPool(BagNetwork):
             WeightedUnit(features, width, count) for count in cluster_counts(settings)
         )
         self.last = Sage(width, width)
-        self.head = classifier_head(width, classes)
-        self.linear = nn.Linear(features, classes).requires_grad_(False)
+        self.head = classifier_head(width, outputs)
+        self.linear = nn.Linear(features, outputs).requires_grad_(False)
         self.register_buffer("salience", torch.zeros(features))
 
     @torch.no_grad()
@@ -172,7 +153,7 @@ class WeightedDiffPool(BagNetwork):
             points = k_means(points, len(prototypes), generator, rounds=10)
             prototypes.data.copy_(points)
 
-    def pool(self, features: Tensor, adjacency: Adjacency) -> Pooling:
+    def pool(self, features: Tensor, adjacency: Sparse) -> Pooling:
         nodes = self.embed(features)
         mass = self.attention(nodes, adjacency, features @ self.salience[:, None])
         pooling = self.units[0](nodes, features, adjacency, mass)
@@ -181,27 +162,11 @@ class WeightedDiffPool(BagNetwork):
         )
 
     def classify(self, values: Tensor, pooling: Pooling) -> Output:
-        levels, classes = [pooling], self.linear.out_features
-        values, linear = values[..., :-classes], (pooling.mass * values[..., -classes:]).sum(dim=-2)
+        levels, outputs = [pooling], self.linear.out_features
+        values, linear = values[..., :-outputs], (pooling.mass * values[..., -outputs:]).sum(dim=-2)
         for unit in list(self.units)[1:]:
             below = levels[-1]
             levels.append(unit(values, below.features, below.adjacency, below.mass))
             values = levels[-1].values
         values = values + self.last(values, levels[-1].adjacency)
         return Output(self.head((levels[-1].mass * values).sum(dim=-2)) + linear, levels)
-
-
-def link_loss(adjacency: Adjacency, assignment: Tensor) -> Tensor:
-    """|A - S S^T| / N^2, from |A|^2 - 2 sum(S * AS) + |S^T S|^2, which needs no N x N matrix."""
-    squared = (
-        adjacency.squared_norm()
-        - 2 * (assignment * (adjacency @ assignment)).sum(dim=(-2, -1))
-        + (assignment.mT @ assignment).square().sum(dim=(-2, -1))
-    )
-    nodes = assignment.detach().sum(dim=(-2, -1))
-    return (squared.clamp(min=_TINY).sqrt() / nodes**2).mean()
-
-
-def entropy_loss(assignment: Tensor) -> Tensor:
-    entropy = -(assignment * torch.log(assignment + _TINY)).sum(dim=(-2, -1))
-    return (entropy / assignment.detach().sum(dim=(-2, -1))).mean()

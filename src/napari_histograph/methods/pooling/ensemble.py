@@ -1,7 +1,10 @@
 """The classifiers that pool a bag of patch features, and the reasons for their calls."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
+from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,25 +12,24 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from napari_histograph.methods.pooling.bags import Bag
-from napari_histograph.methods.pooling.comparisons import RMDL, AttentionPooling, FixedPooling
-from napari_histograph.methods.pooling.diffpool import PaperDiffPool, WeightedDiffPool
 from napari_histograph.methods.pooling.evidence import patch_evidence
 from napari_histograph.methods.pooling.network import BagNetwork, Output
 from napari_histograph.progress import Progress
+from napari_histograph.registry import POOLING
 from napari_histograph.results.result import Explanation
 from napari_histograph.settings import NetworkSettings
 from napari_histograph.training.randomness import SeededInitialisation
 
+# Version 1 had graph layers of its own, whose weights PyTorch Geometric's take as they are.
+_RENAMED = {
+    r"(embed|assign|last)\.linear\.": r"\1.convolution.lin_l.",
+    r"(convolutions\.\d+)\.weight": r"\1.lin.weight",
+}
 
-def make_network(settings: NetworkSettings, features: int, classes: int) -> BagNetwork:
-    method = settings.method
-    if method == "diffpool":
-        family = PaperDiffPool if settings.network == "paper" else WeightedDiffPool
-        return family(features, classes, settings)
-    if method in ("attention", "rmdl"):
-        return (RMDL if method == "rmdl" else AttentionPooling)(features, classes, settings.width)
-    graph, peak = method.startswith("gcn"), method.endswith("max")
-    return FixedPooling(features, classes, settings.width, graph, peak)
+
+def make_network(settings: NetworkSettings, features: int, outputs: int) -> BagNetwork:
+    kind = resolve_name(f"{__package__}.{POOLING[settings.method].network}")
+    return kind(features, outputs, settings)
 
 
 def run(network: BagNetwork, bag: Bag) -> Output:
@@ -42,6 +44,11 @@ class Ensemble(nn.ModuleList):
     ) -> None:
         with SeededInitialisation(seed):
             super().__init__(make_network(settings, features, outputs) for _ in range(count))
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+        for old, new in _RENAMED.items():
+            state_dict = {re.sub(old, new, key): value for key, value in state_dict.items()}
+        return super().load_state_dict(state_dict, *args, **kwargs)
 
     def __iter__(self) -> Iterator[BagNetwork]:
         return super().__iter__()  # type: ignore[return-value]

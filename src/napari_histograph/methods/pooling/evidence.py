@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from napari_histograph.methods.pooling.adjacency import Dense
+from napari_histograph.methods.pooling.adjacency import Sparse
 from napari_histograph.methods.pooling.network import BagNetwork, Pooling
 
 _STEPS = 64
@@ -19,7 +19,7 @@ def patch_evidence(network: BagNetwork, pooling: Pooling) -> Tensor:
 
     Scaling by N makes evidence a density: a slide twice the size has the same values.
     """
-    lone = Dense(network.mean.new_zeros(1, 1))
+    lone = Sparse.from_pairs(torch.empty(0, 2, dtype=torch.long), 1).to(network.mean.device)
     average = network.pool(torch.zeros_like(network.mean)[None], lone).embeddings
     totals = pooling.weights.sum(dim=0)[:, None]
     start, end = totals * average, pooling.values

@@ -8,7 +8,9 @@ from torch import Tensor, nn
 
 from napari_histograph.features.scaling import deviations
 from napari_histograph.methods.layers import last_linear
-from napari_histograph.methods.pooling.adjacency import Adjacency
+from napari_histograph.methods.pooling.adjacency import Adjacency, Dense, Sparse
+
+_TINY = 1e-12
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,29 @@ class Pooling:
     weights: Tensor
     mass: Tensor
     assignment: Tensor | None = None
-    adjacency: Adjacency | None = None
+    adjacency: Dense | None = None
     features: Tensor | None = None
 
     @property
     def values(self) -> Tensor:
         return self.weights.mT @ self.embeddings
+
+    def link_loss(self, before: Adjacency) -> Tensor:
+        """|A - S S^T| / N^2, from |A|^2 - 2 trace(A') + |S^T S|^2, which needs no N x N matrix."""
+        assert self.assignment is not None
+        assert self.adjacency is not None
+        squared = (
+            before.squared_norm()
+            - 2 * self.adjacency.matrix.diagonal(dim1=-2, dim2=-1).sum(dim=-1)
+            + (self.assignment.mT @ self.assignment).square().sum(dim=(-2, -1))
+        )
+        nodes = self.assignment.detach().sum(dim=(-2, -1))
+        return (squared.clamp(min=_TINY).sqrt() / nodes**2).mean()
+
+    def entropy_loss(self) -> Tensor:
+        assert self.assignment is not None
+        entropy = -(self.assignment * torch.log(self.assignment + _TINY)).sum(dim=(-2, -1))
+        return (entropy / self.assignment.detach().sum(dim=(-2, -1))).mean()
 
 
 @dataclass(frozen=True)
@@ -47,11 +66,15 @@ class Output:
 
 
 class BagNetwork(nn.Module, ABC):
-    """Split in two at the first pooling, which is linear in the patches: see `nn.evidence`."""
+    """Split in two at the first pooling, which is linear in the patches: see `evidence`.
+
+    A subclass takes the number of features, the number of outputs, and the `NetworkSettings`.
+    """
 
     mean: Tensor
     deviation: Tensor
     head: nn.Module
+    starts_linear = False
 
     def __init__(self, features: int) -> None:
         super().__init__()
@@ -66,14 +89,14 @@ class BagNetwork(nn.Module, ABC):
         return [last_linear(self.head)]
 
     @abstractmethod
-    def pool(self, features: Tensor, adjacency: Adjacency) -> Pooling:
+    def pool(self, features: Tensor, adjacency: Sparse) -> Pooling:
         """Pool (N, D) standardised features."""
 
     @abstractmethod
     def classify(self, values: Tensor, pooling: Pooling) -> Output:
         """Finish from the (..., K, d) values of the first level's clusters."""
 
-    def forward(self, features: Tensor, adjacency: Adjacency) -> Output:
+    def forward(self, features: Tensor, adjacency: Sparse) -> Output:
         pooling = self.pool(features, adjacency)
         return self.classify(pooling.values, pooling)
 

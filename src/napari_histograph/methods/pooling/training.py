@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from napari_histograph.methods.linear.start import LinearStart
 from napari_histograph.methods.pooling.bags import PATCHES_A_STEP, Bag, BagStore
-from napari_histograph.methods.pooling.diffpool import WeightedDiffPool, entropy_loss, link_loss
 from napari_histograph.methods.pooling.ensemble import Ensemble, run
 from napari_histograph.methods.pooling.network import BagNetwork, Output
 from napari_histograph.progress import Progress
@@ -49,8 +48,8 @@ class PoolingModule:
             some = [bags.sample(index, _SAMPLED_PATCHES // len(slides) + 1) for index in slides]
             network.initialise(torch.cat(some), self.random)
             large = []
-            if config.linear_start and isinstance(network, WeightedDiffPool):
-                network.start_from(*start.chosen(slides))
+            if config.linear_start and network.starts_linear:
+                network.start_from(*start.chosen(slides))  # type: ignore[operator]
                 large = [index for index in slides if bags.sizes[index] > MOST_SEEN_WHOLE]
             self._draw_by.append({index: start.attention(slides, index) for index in large})
         self.network.to(bags.device)
@@ -111,9 +110,9 @@ class PoolingModule:
         graphs = [bag.adjacency, *(level.adjacency for level in output.levels)]
         for level, graph in zip(output.levels, graphs, strict=False):
             if level.assignment is not None and graph and self._config.link_loss:
-                total = total + self._config.link_loss * link_loss(graph, level.assignment)
+                total = total + self._config.link_loss * level.link_loss(graph)
             if level.assignment is not None and self._config.entropy_loss:
-                total = total + self._config.entropy_loss * entropy_loss(level.assignment)
+                total = total + self._config.entropy_loss * level.entropy_loss()
         return total
 
     @torch.no_grad()

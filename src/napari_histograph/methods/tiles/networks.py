@@ -12,16 +12,10 @@ from napari_histograph.errors import ModelError, SettingsError
 from napari_histograph.features.encoders.weights import find_weights
 from napari_histograph.methods.layers import last_linear
 from napari_histograph.methods.tiles.hcgcn import HCGCN
+from napari_histograph.registry import TILES
 from napari_histograph.settings import TrainConfig
 from napari_histograph.training.randomness import SeededInitialisation
 
-TORCHVISION = {
-    "densenet121": "densenet121",
-    "shufflenetv2": "shufflenet_v2_x1_0",
-    "alexnet": "alexnet",
-    "mobilenetv2": "mobilenet_v2",
-    "mobilenetv3": "mobilenet_v3_large",
-}
 # torchvision's own weights, where the model hub has them as safetensors.
 _ON_THE_HUB = {"densenet121": "timm/densenet121.tv_in1k"}
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -44,7 +38,7 @@ class TileNetwork(nn.Module):
             self.model: nn.Module = (
                 HCGCN(classes, config)
                 if config.method == "hcgcn"
-                else _torchvision().get_model(TORCHVISION[config.method], num_classes=classes)
+                else _torchvision().get_model(TILES[config.method], num_classes=classes)
             )
         for part in self.model.modules():
             if isinstance(part, nn.BatchNorm2d):
@@ -76,7 +70,7 @@ def _torchvision() -> Any:
 
 
 def imagenet_weights(method: str, local: Path | None) -> dict[str, Tensor]:
-    if method not in TORCHVISION:
+    if not TILES[method]:
         raise SettingsError(
             f"{method} has no ImageNet weights. Start from an earlier model instead (--start-from)."
         )
@@ -87,7 +81,7 @@ def imagenet_weights(method: str, local: Path | None) -> dict[str, Tensor]:
         except SafetensorError as error:
             raise ModelError(f"{path}: is damaged ({error}).") from error
     try:
-        weights = _torchvision().get_model_weights(TORCHVISION[method]).DEFAULT
+        weights = _torchvision().get_model_weights(TILES[method]).DEFAULT
         return dict(weights.get_state_dict(progress=False, check_hash=True, weights_only=True))
     except (OSError, RuntimeError) as error:
         raise ModelError(

@@ -1,7 +1,7 @@
 """How to evaluate: what to test on, and what to compare with."""
 
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from magicgui.widgets import ComboBox, FileEdit
 
@@ -15,7 +15,8 @@ from napari_histograph._napari.widgets.common.forms import (
 )
 from napari_histograph._napari.widgets.common.parts import Folding
 from napari_histograph.errors import SettingsError
-from napari_histograph.settings import PoolingMethodName, Settings, TileMethodName, resolve
+from napari_histograph.registry import POOLING, TILES
+from napari_histograph.settings import Settings, resolve
 
 SAVED_MODEL = "All slides, with a saved model"
 PROTOCOLS: dict[str, dict[str, Any]] = {
@@ -65,7 +66,7 @@ class EvaluationForm(Folding):
         if self.rivals.value == FROM_FILE:
             return arguments | classifier | {"config": _chosen(self.config, "the config file")}
         own = resolve(Settings, **classifier)
-        kin: tuple[str, ...] = get_args(TileMethodName if own.votes else PoolingMethodName)
+        kin = tuple(TILES if own.votes else POOLING)
         rivals = {ATTENTION: ("attention",), NOTHING: (), ALL: kin}[self.rivals.value]
         # A rival of the same family is trained in the same way, so that only the network differs.
         compare = {own.method: classifier} | {
