@@ -93,7 +93,7 @@ def test_training_validation_and_test_share_no_patient_or_image(cohort, tmp_path
     for number in (0, 2, 4):  # Another patient's image, saved again under another name.
         write_photo(folder / f"normal/p{number + 10}/copy{number}.png", field(seed=number))
     done = hg.evaluate(folder, tmp_path / "out", epochs=1, slide_mpp=0.5, **options)
-    patients = [subject.patient for subject in done.subjects]
+    patients = [record.patient for record in done.records]
     people = np.array([{"p10": "p0", "p12": "p2", "p14": "p4"}.get(p, p) for p in patients])
     parts = np.array(done.parts[0])
     tests = [parts == name for name in sorted(set(parts) - {"training", "validation"})]
@@ -180,7 +180,7 @@ def test_a_slide_that_one_method_cannot_use_is_tested_by_none(cohort, tmp_path):
     write_tiff(folder / "normal/p0/scrap.tif", scrap, 0.5)
     done = hg.evaluate(folder, tmp_path / "out", sweep={"min_tissue": [0.1, 0.9]}, **QUICK)
     assert [failure.path.name for failure in done.failures] == ["scrap.tif"]
-    first, second = (method.trial.pooled.subjects.tolist() for method in done.methods.values())
+    first, second = (method.trial.pooled.slides.tolist() for method in done.methods.values())
     assert first == second
     assert len(first) == 20
 
@@ -241,9 +241,9 @@ def test_saved_models_are_tested_only_on_patients_that_are_new(
         shutil.copytree(m, tmp_path / name) for m, name in [(model, "a"), (voting_model, "b")]
     ]
     done = hg.evaluate(folder, tmp_path / "out", model=models)
-    assert sorted(subject.name for subject in done.subjects) == list("12345")
+    assert sorted(record.name for record in done.records) == list("12345")
     assert done.caveats[-1].endswith("their patients: 2.")
-    expected = hg.classify(voting_model, done.subjects[0].slide).call.probabilities
+    expected = hg.classify(voting_model, done.records[0].slide).call.probabilities
     assert done.methods["b"].trial.pooled.calls.probabilities[0] == pytest.approx(expected)
     assert done.methods["a"].scores["accuracy"].value == 1
     assert any(line.endswith("could still be 45%.") for line in done.caveats)  # 0.55 ** 5 = 0.05

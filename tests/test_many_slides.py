@@ -16,7 +16,7 @@ from drawings import field, write_tiff
 
 import napari_histograph as hg
 from napari_histograph.errors import Cancelled, ModelError, SettingsError, StorageError
-from napari_histograph.features import batch as map_slides
+from napari_histograph.features import parallel
 
 
 @pytest.fixture(scope="module")
@@ -97,19 +97,19 @@ def test_a_workers_error_comes_back_as_our_own(client, model, slide, tmp_path):
 
 
 def test_workers_of_another_version_are_refused(client, slide, tmp_path, monkeypatch):
-    monkeypatch.setattr(map_slides, "__version__", "99")
+    monkeypatch.setattr(parallel, "__version__", "99")
     with pytest.raises(SettingsError, match=f"Histograph 99: it has {hg.__version__}"):
         hg.extract(slide, tmp_path, scheduler=client.scheduler.address)
 
 
 def test_a_worker_that_cannot_see_the_output_folder_says_so(tmp_path):
-    batch = map_slides.SlideBatch(None, None, {}, tmp_path, "", None)
+    batch = parallel.SlideBatch(None, None, {}, tmp_path, "", None)
     with pytest.raises(StorageError, match="all machines share"):
-        map_slides._remotely(batch, "run", tmp_path / "on another disk")
+        parallel._remotely(batch, "run", tmp_path / "on another disk")
 
 
 def test_an_address_with_no_scheduler_is_named(slide, tmp_path, monkeypatch):
-    monkeypatch.setattr(map_slides, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(parallel, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(SettingsError, match=r"No dask scheduler answers at 127\.0\.0\.1"):

@@ -8,7 +8,7 @@ from drawings import field, write_photo
 from test_cohort import touch
 
 import napari_histograph as hg
-from napari_histograph.cohort.checks import check_cohort
+from napari_histograph.cohort.checked import check_cohort
 from napari_histograph.cohort.reading import read_cohort
 from napari_histograph.errors import CohortError
 from napari_histograph.progress import Progress

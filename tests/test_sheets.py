@@ -122,8 +122,8 @@ def test_spellings_of_one_class_are_one(names):
     [
         ({"Patient": "12345678", "case_submitter_id": "aabbccdd"}, "case_submitter_id"),
         ({"Case ID": "12345678", "Medical record no.": "aabbccdd"}, "Medical record no."),
-        ({"MRN": "aabbccdd", "SlideRecord": "12312312"}, "MRN"),
-        ({"Subject": "aabbccdd", "SlideRecord": "yyyynnnn"}, "Subject"),
+        ({"MRN": "aabbccdd", "Case": "12312312"}, "MRN"),
+        ({"Subject": "aabbccdd", "Case": "yyyynnnn"}, "Subject"),
         ({"patient": [""] * 8, "bcr_patient_barcode": "aabbccdd"}, "bcr_patient_barcode"),
     ],
 )
@@ -244,8 +244,8 @@ def test_columns_are_chosen_by_command_keyword_and_settings_file(tmp_path):
     trained = hg.train(own, tmp_path / "m", config=config, epochs=1, encoder="texture")
     assert trained.card.classes == ("0", "1")
     tested = hg.evaluate(tmp_path / "outside.csv", tmp_path / "e", model=trained.folder, **options)
-    assert [(each.label, each.patient) for each in tested.subjects] == [
-        (n % 2, f"w{n}") for n in range(4, 8)
+    assert [(each.label, each.patient) for each in tested.records] == [
+        (str(n % 2), f"w{n}") for n in range(4, 8)
     ]
     with pytest.raises(CohortError, match="is a folder, so it has no columns"):
         hg.check(tmp_path, label_column="ER")

@@ -11,7 +11,8 @@ from napari_histograph.files.discovery import fold_case
 
 @dataclass(frozen=True)
 class SlideRecord:
-    """
+    """What a sheet or a folder says of one slide.
+
     Attributes:
         mpp: a pixel size from the sheet, for a file that gives none.
         group: where patients are not known, what it shares with slides that may be its patient's.

@@ -51,7 +51,7 @@ def _with_patients(cohort: Cohort, settings: CohortSettings) -> Cohort:
         )
     names = one_spelling(found, id_key)
     records = [
-        replace(c, patient=names[p] or None) for c, p in zip(cohort.records, found, strict=True)
+        replace(r, patient=names[p] or None) for r, p in zip(cohort.records, found, strict=True)
     ]
     used = {role: name for role, name in cohort.columns.items() if role != "patient"}
     return replace(cohort, records=records, columns=cohort.columns if source == "sheet" else used)
@@ -99,6 +99,6 @@ def _guessed(cohort: Cohort) -> Cohort:
     if pattern or possible:
         keys = [paths.matched(pattern, record.slide) for record in records] if pattern else folders
         records = [
-            replace(c, group=id_key(key) or None) for c, key in zip(records, keys, strict=True)
+            replace(r, group=id_key(key) or None) for r, key in zip(records, keys, strict=True)
         ]
     return replace(cohort, records=records, likely_pattern=pattern, notes=notes)

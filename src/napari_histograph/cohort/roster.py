@@ -81,9 +81,8 @@ def _from_folders(
 ) -> dict[Path, str]:
     """Each slide's own folder, if that is named as a patient; else as training reads folders."""
     parents = [slide.parent.name for slide in slides]
-    own = named_as_patients([SlideRecord(s, "") for s in slides], parents) and not named_otherwise(
-        parents
-    )
+    bare = [SlideRecord(slide, "") for slide in slides]
+    own = named_as_patients(bare, parents) and not named_otherwise(parents)
     found = (
         dict(zip(slides, parents, strict=True)) if own or settings.patients == "subfolders" else {}
     )

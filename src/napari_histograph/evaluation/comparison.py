@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_histograph.cohort.checked import CheckedRecord
 from napari_histograph.errors import SlideError
 from napari_histograph.evaluation.bootstrap import Estimate, resample
 from napari_histograph.progress import Progress
@@ -18,21 +19,10 @@ _HEADLINE = {"macro_f1": "macro-F1", "auc": "AUC", "accuracy": "accuracy"}
 
 
 @dataclass(frozen=True)
-class Subject:
-    """A slide of the cohort. A patient's slides, and copies of an image, share a `group`."""
-
-    slide: Path
-    name: str
-    label: int
-    patient: str | None
-    group: int
-
-
-@dataclass(frozen=True)
 class Placed:
-    """A subject in a cell of the confusion matrix: in how many runs, and how surely on average."""
+    """A slide in a cell of the confusion matrix: in how many runs, and how surely on average."""
 
-    subject: int
+    slide: int
     runs: int
     confidence: float
     unfamiliar: bool
@@ -40,9 +30,9 @@ class Placed:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """One repeat: (N,) the subjects that it tested, the calls on them, and which were flagged."""
+    """One repeat: (N,) indices of the records that it tested, the calls, and which were flagged."""
 
-    subjects: Indices
+    slides: Indices
     calls: Calls
     unfamiliar: NDArray[np.bool_]
 
@@ -65,7 +55,7 @@ class Trial:
             for name in ("labels", "probabilities", "calls")
         )
         return Run(
-            np.concatenate([run.subjects for run in runs]),
+            np.concatenate([run.slides for run in runs]),
             Calls(labels, probabilities, calls),
             np.concatenate([run.unfamiliar for run in runs]),
         )
@@ -74,12 +64,10 @@ class Trial:
         """The surest first."""
         run = self.pooled
         inside = (run.calls.labels == label) & (run.calls.calls == call)
-        subjects, which, runs = np.unique(
-            run.subjects[inside], return_inverse=True, return_counts=True
-        )
+        slides, which, runs = np.unique(run.slides[inside], return_inverse=True, return_counts=True)
         confidence = np.bincount(which, run.calls.confidence[inside]) / runs
         flagged = np.bincount(which, run.unfamiliar[inside]) > 0
-        columns = (column.tolist() for column in (subjects, runs, confidence, flagged))
+        columns = (column.tolist() for column in (slides, runs, confidence, flagged))
         return sorted(map(Placed, *columns), key=lambda placed: (-placed.runs, -placed.confidence))
 
 
@@ -102,7 +90,7 @@ class Evaluation:
     Attributes:
         normal: the class that sensitivity and specificity take for negative.
         protocol: how the slides were divided, in a sentence.
-        parts: for each repeat, the part that each subject was in.
+        parts: for each repeat, the part that each slide was in.
         failures: the slides that could not be used.
     """
 
@@ -110,7 +98,7 @@ class Evaluation:
     version: str
     classes: Sequence[str]
     normal: int | None
-    subjects: Sequence[Subject]
+    records: Sequence[CheckedRecord]
     protocol: str
     parts: Sequence[Sequence[str]]
     methods: dict[str, Scored]
@@ -155,13 +143,13 @@ class Evaluation:
 
 
 def scored(
-    trials: dict[str, Trial], subjects: Sequence[Subject], normal: int | None, progress: Progress
+    trials: dict[str, Trial], groups: Sequence[int], normal: int | None, progress: Progress
 ) -> dict[str, Scored]:
     """Every method is scored on the same resamples, so that their differences are paired."""
-    groups, draws = [subject.group for subject in subjects], {}
+    draws = {}
     for number, (name, trial) in enumerate(trials.items()):
         progress.report("Scoring", number / len(trials))
-        runs = [(run.subjects, run.calls) for run in trial.runs]
+        runs = [(run.slides, run.calls) for run in trial.runs]
         draws[name] = resample(runs, groups, normal, progress)
     first = next(iter(draws.values()))
     return {

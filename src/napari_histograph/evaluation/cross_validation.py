@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from napari_histograph.cohort.checks import CheckedCohort
+from napari_histograph.cohort.checked import CheckedCohort
 from napari_histograph.cohort.split import deal_folds, hold_out
 from napari_histograph.errors import Cancelled, CohortError
 from napari_histograph.evaluation.comparison import Run, Trial
+from napari_histograph.features.appearance import decisive
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.files.cache import CHECKPOINTS, cache_folder, spill
 from napari_histograph.files.discovery import unique_names
@@ -24,6 +25,7 @@ from napari_histograph.progress import Progress
 from napari_histograph.settings import EvaluateSettings, Settings
 from napari_histograph.training.metrics import Cost, Indices, at_prevalence
 from napari_histograph.training.split import Split
+from napari_histograph.training.task import Classification
 
 Outcome = dict[str, NDArray[Any]]
 TRAINING, VALIDATION, TEST = "training", "validation", "test"
@@ -33,15 +35,14 @@ TRAINING, VALIDATION, TEST = "training", "validation", "test"
 class Tested:
     """
     Attributes:
-        found: the slides that every method could use.
-        names: of those slides.
+        cohort: the slides that every method could use, with their names.
         parts: for each repeat, the part that each slide was in.
         notes: caveats that come of the way of testing.
         normal: the class that means nothing was found.
     """
 
-    found: CheckedCohort
-    names: list[str]
+    cohort: CheckedCohort
+    task: Classification
     protocol: str
     parts: list[list[str]]
     trials: dict[str, Trial]
@@ -58,50 +59,55 @@ def held_out_sets(experiment: Experiment, design: EvaluateSettings, repeat: int)
         held = deal_folds(labels, groups, design.folds, seed)
     if not (held and held[0].any()):
         raise CohortError(
-            f"{experiment.found.cohort.source}: has too few patients to test on. Two classes must "
+            f"{experiment.cohort.source}: has too few patients to test on. Two classes must "
             "each have one to train on and another to hold out."
         )
     return [np.array(order)[fold] for fold in held]
 
 
 def cross_validate(
-    found: CheckedCohort, methods: dict[str, Settings], design: EvaluateSettings, progress: Progress
+    cohort: CheckedCohort,
+    methods: dict[str, Settings],
+    design: EvaluateSettings,
+    progress: Progress,
 ) -> Tested:
     trials: dict[str, Trial] = {}
     experiment: Experiment | None = None
     with spill() as room:
         for settings in methods.values():  # Refuse what cannot be done before the long work.
-            planned = Experiment(found.under(settings), room)
-            if planned.seen.intersection(found.marks):
+            planned = Experiment(cohort.under(settings), room)
+            if planned.seen & cohort.marks:
                 raise CohortError(
                     f"{settings.start_from}: learnt from slides of this cohort, so they cannot "
                     "test what starts from it. Start from another model, or from none."
                 )
             held_out_sets(planned, design, 0)
         while waiting := [name for name in methods if name not in trials]:
-            earlier, experiment = experiment, Experiment(found.under(methods[waiting[0]]), room)
+            earlier, experiment = experiment, Experiment(cohort.under(methods[waiting[0]]), room)
             experiment.gather(progress, earlier)
-            if len(experiment.found.labels) < len(found.labels) and trials:
+            records = experiment.cohort.records
+            if earlier and len(records) < len(earlier.cohort.records):
                 trials = {}  # This method lost a slide, so the others must do without it too.
-            found = experiment.found
             stage = f"Evaluating {waiting[0]}"
             if len(methods) > 1:
                 stage += f" ({len(trials) + 1} of {len(methods)})"
             folds = [list(_folds(experiment, design, repeat)) for repeat in range(design.repeats)]
             if not trials:
-                parts = [_parts(repeat, len(found.labels), design) for repeat in folds]
+                parts = [_parts(repeat, len(records), design) for repeat in folds]
                 # It only says which class is positive, so it may rest on all the slides.
                 whole = experiment.start(Split(experiment.order), progress.silent())
-                normal = experiment.method.normal_class(whole).label
+                normal = experiment.normal_class(whole).label
             trials[waiting[0]] = _trial(experiment, folds, stage, progress)
-    names = unique_names([record.slide for record in found.cohort.records])
+    assert experiment is not None
+    light = [replace(record, appearance={}, sample=None, tiling=None) for record in records]
+    cohort = replace(experiment.cohort, records=light).named(unique_names([r.slide for r in light]))
     protocol = (
         f"A {design.split} split" if design.split else f"{len(folds[0])}-fold cross-validation"
     )
     protocol += f", run {design.repeats} times" * (design.repeats > 1)
     notes = [EARLIER_MODEL] * bool(design.start_from)
     trials = {name: trials[name] for name in methods}
-    return Tested(found, names, protocol, parts, trials, notes, normal)
+    return Tested(cohort, experiment.task, protocol, parts, trials, notes, normal)
 
 
 def _folds(
@@ -153,12 +159,13 @@ def _outcome(experiment: Experiment, split: Split, test: Indices, progress: Prog
     if fit.stopped:
         raise Cancelled
     task, predictions = experiment.task, model.predict(test.tolist(), progress.silent())
-    known = fit_detectors(experiment.appearances, task, split.slides)
+    appearances = [decisive(record.appearance) for record in experiment.cohort.records]
+    known = fit_detectors(appearances, task, split.slides)
     balanced = predictions.log_probabilities.exp().numpy()
     outcome: Outcome = {
         "probabilities": at_prevalence(balanced, fit.calibration.thresholds),
         "calls": predictions.calls.numpy(),
-        "unfamiliar": np.array([is_outlier(known, experiment.appearances[n]) for n in test]),
+        "unfamiliar": np.array([is_outlier(known, appearances[n]) for n in test]),
         "cost": np.array(astuple(model.cost())),
     }
     with whole_file(path) as temporary:

@@ -111,19 +111,19 @@ def _calls(evaluation: Evaluation) -> Rows:
     yield ["method", "repeat", "slide", "patient", "label", "prediction", "flags", *columns]
     for name, method in evaluation.methods.items():
         for repeat, run in enumerate(method.trial.runs, 1):
-            for row in run.subjects.argsort():
-                subject = evaluation.subjects[run.subjects[row]]
-                said = classes[subject.label], classes[run.calls.calls[row]]
+            for row in run.slides.argsort():
+                record = evaluation.records[run.slides[row]]
+                said = record.label, classes[run.calls.calls[row]]
                 flags = UNFAMILIAR if run.unfamiliar[row] else ""
                 probabilities = run.calls.probabilities[row].tolist()
-                yield [name, repeat, subject.name, subject.patient, *said, flags, *probabilities]
+                yield [name, repeat, record.name, record.patient, *said, flags, *probabilities]
 
 
 def _splits(evaluation: Evaluation) -> Rows:
     yield ["repeat", "slide", "patient", "label", "part"]
     for repeat, parts in enumerate(evaluation.parts, 1):
-        for subject, part in zip(evaluation.subjects, parts, strict=True):
-            yield [repeat, subject.name, subject.patient, evaluation.classes[subject.label], part]
+        for record, part in zip(evaluation.records, parts, strict=True):
+            yield [repeat, record.name, record.patient, record.label, part]
 
 
 _TABLES = {

@@ -51,14 +51,14 @@ def _reliability(calls: Calls) -> list[tuple[float, float, int]]:
     ]
 
 
-def _parts(evaluation: Evaluation) -> list[tuple[int, str, Counter[int], list[str]]]:
+def _parts(evaluation: Evaluation) -> list[tuple[int, str, Counter[str], list[str]]]:
     """For each part of each repeat: its slides by class, and its patients or else its slides."""
     rows = []
     for repeat, parts in enumerate(evaluation.parts, 1):
         members = defaultdict(list)
-        for subject, part in zip(evaluation.subjects, parts, strict=True):
-            members[part].append(subject)
+        for record, part in zip(evaluation.records, parts, strict=True):
+            members[part].append(record)
         for part in sorted(members, key=lambda name: (len(name), name)):
-            names = sorted({subject.patient or subject.name for subject in members[part]})
-            rows.append((repeat, part, Counter(subject.label for subject in members[part]), names))
+            names = sorted({record.patient or record.name for record in members[part]})
+            rows.append((repeat, part, Counter(record.label for record in members[part]), names))
     return rows

@@ -7,10 +7,10 @@ from napari_histograph.errors import (
     SlideError,
     StorageError,
 )
+from napari_histograph.features.moved_slides import whereabouts
 from napari_histograph.files.discovery import fold_case
 from napari_histograph.files.tables import write_table
 from napari_histograph.results.storage import reviews
-from napari_histograph.results.storage.moved_slides import whereabouts
 from napari_histograph.results.storage.result_folder import (
     read_record,
 )

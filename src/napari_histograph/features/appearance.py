@@ -13,8 +13,8 @@ from torch.nn.functional import avg_pool2d, conv2d
 
 from napari_histograph.features.encoders.texture import texture_features
 from napari_histograph.features.scaling import signed_root
+from napari_histograph.features.sources import Source
 from napari_histograph.results.result import Result
-from napari_histograph.slides.slide import Slide
 from napari_histograph.slides.tiling.grid import position_keys
 from napari_histograph.slides.tiling.squares import read_squares
 
@@ -27,26 +27,27 @@ _FILTER_COUNT, _EDGE_FILTERS = 32, 24
 _MOST_FEATURES = 512
 
 
-def appearance(slide: Slide, result: Result) -> Appearance:
-    """Of each kind, (squares, D) for squares spread evenly over the tissue.
+def appearance(source: Source, result: Result) -> Appearance:
+    """Of each kind, (squares, D) for squares spread evenly over the tissue. A file has none.
 
     Saved models rest on these numbers, so a change to them needs a new format of model.
     """
+    if source.feature_spec:
+        return {}
     grid = result.grid
     count = min(_LEAST_SQUARES + len(grid) // 100, _MOST_SQUARES)
     corners = max(grid.patch_size - _SIDE, 0) * np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
     origins = (grid.origins[_spread_over(len(grid), 8 * count)] + corners[:, None]).reshape(-1, 2)
     origins = origins[np.unique(position_keys(origins), return_index=True)[1]]
     # How much glass lies around the tissue says nothing of it, so the fullest squares are taken.
-    probes = np.stack(np.meshgrid(*[np.linspace(0, _SIDE - 1, _PROBES)] * 2), axis=-1).reshape(
-        -1, 2
-    )
+    steps = np.linspace(0, _SIDE - 1, _PROBES)
+    probes = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
     inside = result.tissue_raster.under((origins[:, None] + probes).reshape(-1, 2) * grid.scale)
     fullness = inside.reshape(len(origins), -1).sum(axis=1)
     origins = origins[fullness >= np.median(fullness)]
     origins = origins[_spread_over(len(origins), count)]
     squares = np.empty((len(origins), _SIDE, _SIDE, 3), np.uint8)
-    read_squares(slide, origins, _SIDE, grid.scale, result.tissue.background, squares)
+    read_squares(source.image, origins, _SIDE, grid.scale, result.tissue.background, squares)
     texture = torch.from_numpy(texture_features(squares))
     filtered = _filtered(torch.from_numpy(squares))
     return {FILTERS: filtered, TEXTURE: torch.cat([filtered, texture], dim=1)}
@@ -58,6 +59,11 @@ def feature_appearance(result: Result) -> Appearance:
     values = result.features.values[_spread_over(len(result.grid), _MOST_SQUARES)]
     step = -(-values.shape[1] // _MOST_FEATURES)
     return {FEATURES: signed_root(torch.from_numpy(values[:, ::step]))}
+
+
+def decisive(known: Appearance) -> Appearance:
+    """The kinds that a slide is judged by: its features only if it has no pixels."""
+    return {kind: rows for kind, rows in known.items() if kind != FEATURES} or known
 
 
 def _spread_over(length: int, count: int) -> list[int]:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_histograph.features.appearance import FILTERS, appearance, feature_appearance
-from napari_histograph.features.preprocessing import Preprocessor, require_fit, within
-from napari_histograph.files.discovery import is_feature_file
+from napari_histograph.features.preprocessing import Preprocessor, cropped
+from napari_histograph.features.sources import Source
 from napari_histograph.files.identity import digest
 from napari_histograph.methods.method import Called, Predictor, SlideScores
 from napari_histograph.methods.pooling.method import PoolingPredictor
@@ -26,7 +26,6 @@ from napari_histograph.results.result import (
     Result,
 )
 from napari_histograph.settings import Runtime, TrainConfig
-from napari_histograph.slides.slide import Slide
 from napari_histograph.training.metrics import at_prevalence
 
 _CLOSE_CALL = 0.2
@@ -49,17 +48,17 @@ class Classifier:
     def key(self, result: Result) -> str:
         return digest(self.identity, self._predictor.key(result))
 
-    def require_fit(self, slide: Slide, result: Result) -> None:
+    def require_fit(self, source: Source, result: Result) -> None:
         def familiar() -> bool:
             known = self._predictor.detectors
             judged = FILTERS in known and bool(known[FILTERS].limit.isfinite())
-            return judged and not is_outlier(known, appearance(slide, result))
+            return judged and not is_outlier(known, appearance(source, result))
 
-        require_fit(slide, result, familiar)
+        source.require_fit(result, familiar)
 
     def classify(
         self,
-        slide: Slide,
+        source: Source,
         result: Result,
         progress: Progress,
         later: Progress,
@@ -68,9 +67,9 @@ class Classifier:
         region: Region | None = None,
     ) -> Result:
         known = self._predictor.detectors
-        pixels = FILTERS in known and not is_feature_file(slide.path)
         # Of the whole slide: any small part of one is unlike the mean of whole training slides.
-        appearances, result = appearance(slide, result) if pixels else {}, within(result, region)
+        appearances = appearance(source, result) if FILTERS in known else {}
+        result = cropped(result, region)
         new = result.slide.mark not in self.card.seen
 
         def named(called: Called, unfinished: bool = False) -> Result:
@@ -85,7 +84,7 @@ class Classifier:
         if earlier and earlier.call:
             same = earlier.call.key == self.key(replace(earlier, slide=result.slide))
             earlier = earlier if same else None
-        return named(self._predictor.call(slide, result, progress, later, paced, earlier))
+        return named(self._predictor.call(source, result, progress, later, paced, earlier))
 
     def _named(
         self, result: Result, scores: SlideScores, outlier: bool, unfinished: bool

@@ -1,15 +1,18 @@
 """One config on one cohort: its slides are read once, and may then be learnt from many times."""
 
 from collections.abc import Container
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 import napari_histograph
-from napari_histograph.cohort.checks import CheckedCohort, require_trainable
+from napari_histograph.cohort.checked import CheckedCohort, CheckedRecord
+from napari_histograph.cohort.checks import require_trainable
 from napari_histograph.cohort.split import deal_folds, hold_out
-from napari_histograph.features.appearance import Appearance, appearance, feature_appearance
+from napari_histograph.features.appearance import appearance
+from napari_histograph.features.sources import Source
 from napari_histograph.files.cache import CHECKPOINTS, cache_folder
 from napari_histograph.files.discovery import stem
 from napari_histograph.files.identity import digest
@@ -19,10 +22,9 @@ from napari_histograph.methods.method import FittedModel, Method
 from napari_histograph.methods.pooling.method import PoolingMethod
 from napari_histograph.methods.tiles.method import TileMethod
 from napari_histograph.models.card import read_card
-from napari_histograph.models.normal_class import candidates
+from napari_histograph.models.normal_class import NormalClass, candidates, find_normal_class
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import Result
-from napari_histograph.slides.slide import Slide
 from napari_histograph.training.loop import Fit, fit
 from napari_histograph.training.split import Split
 from napari_histograph.training.task import Classification
@@ -39,40 +41,35 @@ def code_version() -> str:
 
 
 class Experiment:
-    def __init__(self, found: CheckedCohort, spill: Spill) -> None:
-        self.found, self._spill, settings = require_trainable(found), spill, found.settings
-        candidates(found.classes, settings.normal_class)  # A wrong name fails now.
-        self.method: Method = (TileMethod if settings.votes else PoolingMethod)(found, spill)
-        # What each slide is judged by, and what a model keeps besides, to judge feature files by.
-        self.appearances: list[Appearance] = []
-        self.spare_appearances: list[Appearance] = []
+    def __init__(self, cohort: CheckedCohort, spill: Spill) -> None:
+        self.cohort, self._spill, settings = require_trainable(cohort), spill, cohort.settings
+        candidates(list(cohort.classes), settings.normal_class)  # A wrong name fails now.
+        self.method: Method = (TileMethod if settings.votes else PoolingMethod)(cohort, spill)
 
     def gather(self, progress: Progress, earlier: "Experiment | None" = None) -> None:
-        """Read the slides, unless an `earlier` one on the same slides has. Any that fail leave."""
-        if earlier and self.method.share(earlier.method):
-            self.appearances = earlier.appearances
-            return
-
-        def add(slide: Slide, result: Result, part: Progress) -> None:
-            pixels = {} if self.found.feature_spec else appearance(slide, result)
-            described = self.method.add(slide, result, part)
-            features = feature_appearance(described) if described.features else {}
-            self.appearances.append(pixels or features)
-            self.spare_appearances.append(features if pixels else {})
-
-        if earlier:  # What it kept makes room, in memory and on disk.
-            del earlier.method
+        """Read the slides, unless an `earlier` one has. Any that fail, for it or now, leave."""
+        if earlier:
+            self.cohort = replace(earlier.cohort, settings=self.cohort.settings)
+            if self.method.share(earlier.method):
+                return
+            del earlier.method  # What it kept makes room, in memory and on disk.
             self._spill.clear()
-        self.found = require_trainable(self.found.visit(add, self.method.stage, progress))
+        self.cohort = require_trainable(self.cohort.visit(self._add, self.method.stage, progress))
+
+    def _add(
+        self, record: CheckedRecord, source: Source, result: Result, progress: Progress
+    ) -> CheckedRecord:
+        record = replace(record, appearance=appearance(source, result))
+        return self.method.add(record, source, result, progress)
 
     @property
     def task(self) -> Classification:
-        return Classification.of(self.found)
+        return Classification.of(self.cohort)
 
     @property
     def order(self) -> list[int]:
         """The slides by their own names: neither folders nor a sheet's order may move a call."""
-        headers = [self.found.headers[record.slide] for record in self.found.cohort.records]
+        headers = [record.header for record in self.cohort.records]
         keys = [(stem(header.path.name), header.fingerprint) for header in headers]
         return sorted(range(len(keys)), key=keys.__getitem__)
 
@@ -89,9 +86,9 @@ class Experiment:
 
     def key(self, split: Split) -> str:
         """Identifies what learning from a split gives."""
-        found, method = self.found, self.method
-        revisions = [found.headers[record.slide].revision for record in found.cohort.records]
-        data = found.contents, revisions, found.classes, found.labels, found.groups
+        cohort, method = self.cohort, self.method
+        revisions = [record.header.revision for record in cohort.records]
+        data = cohort.contents, revisions, vars(self.task)
         parts = split.slides, split.folds, split.seed
         return digest(code_version(), method.config.model_dump(), method.inputs, data, parts)
 
@@ -102,14 +99,18 @@ class Experiment:
     def start(self, split: Split, progress: Progress) -> LinearStart:
         return self.method.start(self.task.in_order_of(split.slides), split, progress)
 
+    def normal_class(self, start: LinearStart) -> NormalClass:
+        setting = self.method.config.normal_class
+        return find_normal_class(start.task.classes, setting, lambda: start.normal)
+
     def fit(self, start: LinearStart, progress: Progress) -> tuple[FittedModel, Fit]:
         task, method = self.task, self.method
         module = method.module(start, progress.preliminary())
         outcome = fit(module, task, method.config, progress, self.checkpoint(start.split))
-        return method.fitted(module.network, task, start), outcome
+        return method.fitted(module.network, task, start, self.cohort.records), outcome
 
     @property
     def seen(self) -> set[str]:
         """The marks of the slides that an earlier model, which this starts from, learnt from."""
-        start = self.found.settings.start_from
+        start = self.cohort.settings.start_from
         return set(read_card(start).seen if start else ())

@@ -6,16 +6,15 @@ from typing import Protocol
 
 from torch import nn
 
+from napari_histograph.cohort.checked import CheckedRecord
+from napari_histograph.features.sources import Source
 from napari_histograph.methods.linear.start import LinearStart
 from napari_histograph.models.card import GraphMetadata, TileMetadata
-from napari_histograph.models.examples import Examples
-from napari_histograph.models.normal_class import NormalClass
 from napari_histograph.models.outliers import OutlierDetector
 from napari_histograph.preview import Preview
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import Result
 from napari_histograph.settings import TrainConfig
-from napari_histograph.slides.slide import Slide
 from napari_histograph.training.metrics import Cost
 from napari_histograph.training.module import TrainingModule
 from napari_histograph.training.split import Split
@@ -32,9 +31,6 @@ class FittedModel(Protocol):
         """What it would say of these slides once saved."""
 
     def cost(self) -> Cost: ...
-
-    def examples(self) -> Examples | None:
-        """A sample of the training patches, if it has features to compare them by."""
 
     def metadata(self) -> GraphMetadata | TileMetadata:
         """What calling a slide needs, besides the weights and the config."""
@@ -53,8 +49,10 @@ class Method(Protocol):
     stage: str
     inputs: object
 
-    def add(self, slide: Slide, result: Result, progress: Progress) -> Result:
-        """Keep what is needed of one slide, and return it with any features."""
+    def add(
+        self, record: CheckedRecord, source: Source, result: Result, progress: Progress
+    ) -> CheckedRecord:
+        """Store one slide's training data, and note in its record whatever else is needed."""
 
     def share(self, other: "Method") -> bool:
         """Take over what another has kept of the same slides, if this would keep the same."""
@@ -62,11 +60,15 @@ class Method(Protocol):
     def start(self, task: Classification, split: Split, progress: Progress) -> LinearStart:
         """The linear models that training starts from."""
 
-    def normal_class(self, start: LinearStart) -> NormalClass: ...
-
     def module(self, start: LinearStart, progress: Progress) -> TrainingModule: ...
 
-    def fitted(self, network: nn.Module, task: Classification, start: LinearStart) -> FittedModel:
+    def fitted(
+        self,
+        network: nn.Module,
+        task: Classification,
+        start: LinearStart,
+        records: Sequence[CheckedRecord],
+    ) -> FittedModel:
         """Once the module's network has been fitted to `task`."""
 
 
@@ -90,7 +92,7 @@ class Predictor(Protocol):
 
     def call(
         self,
-        slide: Slide,
+        source: Source,
         result: Result,
         progress: Progress,
         later: Progress,

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from napari_histograph.errors import SlideError
+from napari_histograph.features.sources import Source
 from napari_histograph.files.cache import locked
 from napari_histograph.files.identity import same_slide
 from napari_histograph.methods.classifier import Classifier
@@ -16,29 +17,25 @@ from napari_histograph.results.storage.result_folder import (
 )
 from napari_histograph.results.storage.study import holds_another_slide, possible_names
 from napari_histograph.settings import Runtime
-from napari_histograph.slides.slide import Slide
 
 
 class PredictionJob:
     """Writes one slide's folder, and returns its name and its call."""
 
     def __init__(self, model: Path, folder: Path, overwrite: bool, runtime: Runtime) -> None:
-        self._classifier, self._folder, self._overwrite = (
-            Classifier(model, runtime),
-            folder,
-            overwrite,
-        )
+        self._classifier = Classifier(model, runtime)
+        self._folder, self._overwrite = folder, overwrite
         self.preprocessor = self._classifier.preprocessor
 
     def __call__(
-        self, name: str, slide: Slide, result: Result, progress: Progress
+        self, name: str, source: Source, result: Result, progress: Progress
     ) -> tuple[str, Call]:
-        self._classifier.require_fit(slide, result)  # Whatever call an earlier release stored.
+        self._classifier.require_fit(source, result)  # Whatever call an earlier release stored.
         place, finished = self._look(name, result)
         if finished:
             return place.name, finished
-        called = self._classifier.classify(slide, result, progress, progress.silent())
-        thumbnail = slide.thumbnail()
+        called = self._classifier.classify(source, result, progress, progress.silent())
+        thumbnail = source.image.thumbnail()
         with locked(self._folder):  # Another run may have taken the place meanwhile.
             place, finished = self._look(name, result)
             if not finished:

@@ -4,6 +4,7 @@ It names slides, so it stays in the cache of the machine that trained, and out o
 """
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from napari_histograph.cohort.checked import CheckedRecord
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.files.cache import EXAMPLES, cache_folder
 
@@ -28,6 +30,19 @@ class Examples:
     slides: list[tuple[str, str, str]]
     places: NDArray[np.int64]
     features: NDArray[np.float32]
+
+
+def examples_of(records: Iterable[CheckedRecord]) -> Examples | None:
+    """None if the method has no features to compare patches by."""
+    slides: list[tuple[str, str, str]] = []
+    places, features = [], []
+    for record in records:
+        if record.sample is None:
+            return None
+        places += [(len(slides), *xy, record.sample.size) for xy in record.sample.coords.tolist()]
+        slides.append((str(record.header.path), record.header.fingerprint, record.label))
+        features.append(record.sample.features)
+    return Examples(slides, np.array(places), np.concatenate(features))
 
 
 def _path(model: str) -> Path:

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from napari_histograph.errors import SlideError, StorageError
 from napari_histograph.features.cache import Entry
 from napari_histograph.features.files.feature_file import FeatureFile
+from napari_histograph.features.sources import open_source
 from napari_histograph.files.discovery import is_feature_file
 from napari_histograph.files.identity import same_slide
 from napari_histograph.models.examples import load_examples
 from napari_histograph.results.result import FeatureSet, Result
-from napari_histograph.slides.readers.opening import open_slide
 from napari_histograph.slides.slide import Level, Pixels
 
 _MOST_OF_ONE_SLIDE = 2
@@ -66,7 +66,7 @@ def like_it_in_training(result: Result, patch: int, count: int, side: int) -> li
             continue
         path, fingerprint, label = examples.slides[number]
         try:
-            with open_slide(path) as slide:
+            with open_source(path).image as slide:
                 if not same_slide(slide.info().fingerprint, fingerprint):
                     raise SlideError(slide.path, "has changed.")
                 found.append(

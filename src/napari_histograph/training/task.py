@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from napari_histograph.cohort.checks import CheckedCohort
+from napari_histograph.cohort.checked import CheckedCohort
 from napari_histograph.cohort.split import numbered
 from napari_histograph.training.metrics import Calls, Scores, score
 
@@ -72,12 +72,12 @@ class Classification:
     balance_patients: bool = True
 
     @classmethod
-    def of(cls, found: CheckedCohort) -> Self:
-        patients, balance = (
-            [r.patient for r in found.cohort.records],
-            found.settings.balance_patients,
-        )
-        return cls(found.classes, found.labels, found.groups, patients, balance)
+    def of(cls, cohort: CheckedCohort, classes: Sequence[str] = ()) -> Self:
+        """`classes` are a saved model's, if one settles them."""
+        classes = classes or list(cohort.classes)
+        labels = [classes.index(record.label) for record in cohort.records]
+        patients = [record.patient for record in cohort.records]
+        return cls(classes, labels, cohort.groups, patients, cohort.settings.balance_patients)
 
     @property
     def outputs(self) -> int:

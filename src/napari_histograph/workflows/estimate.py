@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from napari_histograph.cohort.checks import check_cohort, require_trainable
+from napari_histograph.cohort.checked import check_cohort
+from napari_histograph.cohort.checks import require_trainable
 from napari_histograph.errors import SettingsError
 from napari_histograph.files.cache import spill
 from napari_histograph.methods.tiles.method import TileMethod
@@ -28,19 +29,17 @@ def estimate(
     settings, progress = resolve(Settings, **options), progress or Progress()
     if not settings.votes:
         raise SettingsError(f"{settings.method} ends when it stops improving, so has no estimate.")
-    found = require_trainable(check_cohort(Path(cohort), slides, settings, progress))
-    records = found.cohort.records
-    sample = replace(
-        found, cohort=replace(found.cohort, records=records[:: len(records) // _SLIDES_TRIED + 1])
-    )
+    checked = require_trainable(check_cohort(Path(cohort), slides, settings, progress))
+    records = checked.records
+    sample = replace(checked, records=records[:: len(records) // _SLIDES_TRIED + 1])
     with spill() as room:
-        method = TileMethod(found, room)
+        method = TileMethod(checked, room)
         start = time.perf_counter()
-        tried = len(sample.visit(method.add, method.stage, progress).cohort.records)
+        tried = len(sample.visit(method.add, method.stage, progress).records)
         reading = time.perf_counter() - start
         if not tried:
             raise SettingsError("None of the slides that were tried for an estimate has tissue.")
-        classes = list(found.cohort.classes)
+        classes = list(checked.classes)
         task = Classification(classes, [n % len(classes) for n in range(tried)], range(tried))
         # With no guesses to compare, names alone say whether tiles will have to be ranked.
         guess = replace(method.start(task, Split(range(tried)), progress), normals=())

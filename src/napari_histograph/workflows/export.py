@@ -23,6 +23,7 @@ from napari_histograph.exports.labels import write_labels
 from napari_histograph.exports.regions import regions, write_region_table
 from napari_histograph.exports.report import write_report
 from napari_histograph.features.files.hdf5 import write_features
+from napari_histograph.features.moved_slides import slide_of
 from napari_histograph.files.atomic import scratch
 from napari_histograph.progress import Progress
 from napari_histograph.rendering.colours import coloured
@@ -30,7 +31,6 @@ from napari_histograph.rendering.figure import backdrop, draw_figure, write_png
 from napari_histograph.rendering.names import main_layer
 from napari_histograph.results.result import Call, Result
 from napari_histograph.results.storage import reviews
-from napari_histograph.results.storage.moved_slides import slide_of
 from napari_histograph.results.storage.result_folder import holds_result, save_result
 from napari_histograph.results.storage.study import (
     holds_another_slide,

@@ -2,28 +2,25 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from napari_histograph.errors import SlideError
-from napari_histograph.features.batch import SlideBatch, map_slides
-from napari_histograph.features.cache import features_key
 from napari_histograph.features.encoders.device import pick_device
-from napari_histograph.features.encoders.encoder import make_encoder
-from napari_histograph.features.extraction import with_features, with_graph, with_saved_features
-from napari_histograph.features.files.feature_file import FeatureFile
+from napari_histograph.features.extractor import FeatureExtractor, with_graph
 from napari_histograph.features.files.hdf5 import saved_key, write_features
+from napari_histograph.features.parallel import Workload, map_slides
 from napari_histograph.features.preprocessing import Preprocessor, require_patches
+from napari_histograph.features.sources import Source, open_source
 from napari_histograph.files.atomic import require_writable
 from napari_histograph.files.discovery import find_slides, unique_names
 from napari_histograph.preview import Preview
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import PartialFeatures, Result
 from napari_histograph.settings import ExtractSettings, Settings, resolve
-from napari_histograph.slides.readers.opening import open_slide
-from napari_histograph.slides.slide import Slide
 from napari_histograph.slides.tissue.detection import Tissue
 
 
@@ -37,22 +34,24 @@ class Extracted:
     failures: list[SlideError]
 
 
-class _Extraction:
+class _ExtractionJob:
     """Writes one slide's file, and returns its number of patches."""
 
     def __init__(self, folder: Path, overwrite: bool, settings: ExtractSettings) -> None:
         self._folder, self._overwrite = folder, overwrite
-        self._encoder = make_encoder(settings, settings)
+        self._extractor = FeatureExtractor(settings, settings)
+        _ = self._extractor.encoder  # So that missing weights fail at once.
         self.preprocessor = Preprocessor(settings, any_scale=True)
 
-    def __call__(self, name: str, slide: Slide, result: Result, progress: Progress) -> int:
-        path, key = self._folder / f"{name}.h5", features_key(result, self._encoder.provenance)
+    def __call__(self, name: str, source: Source, result: Result, progress: Progress) -> int:
+        path, key = self._folder / f"{name}.h5", self._extractor.key(result)
         if saved_key(path) != key:
             if path.exists() and not self._overwrite:
                 raise SlideError(
-                    slide.path, f"{path} holds other features. Use another folder, or --overwrite."
+                    source.path, f"{path} holds other features. Use another folder, or --overwrite."
                 )
-            write_features(with_features(slide, result, self._encoder, progress), path, key)
+            source.require_pixels("holds features already. Give the slide itself.")
+            write_features(self._extractor.extract(source, result, progress), path, key)
         return len(result.grid)
 
 
@@ -68,10 +67,10 @@ def extract(
     settings, paths, folder = resolve(ExtractSettings, **options), find_slides(slides), Path(out)
     require_writable(folder)
     names, start = dict(zip(paths, unique_names(paths), strict=True)), time.perf_counter()
-    make, place = partial(_Extraction, folder.absolute(), overwrite), folder.absolute()
+    make, place = partial(_ExtractionJob, folder.absolute(), overwrite), folder.absolute()
     counts: dict[Path, int] = {}
     failures = map_slides(
-        SlideBatch(make, settings, names, place, "Extracting features", settings.encoder),
+        Workload(make, settings, names, place, "Extracting features", settings.encoder),
         counts.__setitem__,
         progress or Progress(),
     )
@@ -92,16 +91,14 @@ def patch_graph(
     `preview` is called now and then with the patches that are done.
     """
     settings, progress = resolve(Settings, **options), progress or Progress()
-    with open_slide(slide, settings.slide_mpp) as opened:
-        result = require_patches(Preprocessor(settings, any_scale=True).preprocess(opened, tissue))
+    with closing(open_source(slide, settings.slide_mpp)) as source:
+        result = require_patches(
+            Preprocessor(settings, any_scale=True).find_patches(source, tissue)
+        )
         paced = Preview(preview)
 
         def arrived(features: PartialFeatures) -> None:
             paced.offer(lambda: result.of_patches(features.done))
 
-        if isinstance(opened, FeatureFile):
-            described = with_saved_features(opened, result)
-        else:
-            encoder = make_encoder(settings, settings)
-            described = with_features(opened, result, encoder, progress, arrived)
+        described = FeatureExtractor(settings, settings).extract(source, result, progress, arrived)
     return with_graph(described, settings, pick_device(settings.device), progress)

@@ -1,30 +1,24 @@
 """One slide's header, tissue and patches. Nothing here imports torch."""
 
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from napari_histograph.features.preprocessing import Preprocessor
+from napari_histograph.features.sources import open_source
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import Result
-from napari_histograph.settings import (
-    Runtime,
-    Settings,
-    resolve,
-)
-from napari_histograph.slides.readers.opening import open_slide
+from napari_histograph.settings import Runtime, Settings, resolve
 from napari_histograph.slides.slide import SlideInfo
 from napari_histograph.slides.tiling.grid import refill
 from napari_histograph.slides.tissue.detection import Mask, Tissue
 
-if TYPE_CHECKING:
-    pass
-
 
 def info(slide: str | Path, *, slide_mpp: float | None = None) -> SlideInfo:
     """A slide's size, levels and pixel size. No pixels are decoded."""
-    with open_slide(slide, resolve(Runtime, slide_mpp=slide_mpp).slide_mpp) as opened:
-        return opened.info()
+    with closing(open_source(slide, resolve(Runtime, slide_mpp=slide_mpp).slide_mpp)) as source:
+        return source.info()
 
 
 def find_patches(
@@ -37,8 +31,8 @@ def find_patches(
     """A slide's tissue, found or given, and the patches on it. There may be none."""
     settings = resolve(Settings, **options)
     (progress or Progress()).report("Finding tissue", 0)
-    with open_slide(slide, settings.slide_mpp) as opened:
-        return Preprocessor(settings, any_scale=True).preprocess(opened, tissue)
+    with closing(open_source(slide, settings.slide_mpp)) as source:
+        return Preprocessor(settings, any_scale=True).find_patches(source, tissue)
 
 
 def repaint(result: Result, mask: Mask) -> Result:

@@ -1,6 +1,7 @@
 """A saved model's call on one slide or on many."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,26 +9,18 @@ from typing import Any
 
 from napari_histograph.cohort.roster import read_roster
 from napari_histograph.errors import SlideError, UnfitError
-from napari_histograph.features.batch import SlideBatch, map_slides
-from napari_histograph.features.preprocessing import (
-    require_patches,
-    within,
-)
+from napari_histograph.features.moved_slides import fingerprint_of
+from napari_histograph.features.parallel import Workload, map_slides
+from napari_histograph.features.preprocessing import cropped, require_patches
+from napari_histograph.features.sources import open_source
 from napari_histograph.files.atomic import require_writable
 from napari_histograph.methods.classifier import Classifier
 from napari_histograph.methods.prediction import PredictionJob
 from napari_histograph.models.card import read_card
 from napari_histograph.models.weights import verify_weights
 from napari_histograph.progress import Progress
-from napari_histograph.results.result import (
-    Call,
-    Region,
-    Result,
-)
-from napari_histograph.results.storage.moved_slides import fingerprint_of
-from napari_histograph.results.storage.result_folder import (
-    read_record,
-)
+from napari_histograph.results.result import Call, Region, Result
+from napari_histograph.results.storage.result_folder import read_record
 from napari_histograph.results.storage.study import (
     is_outdated,
     name_results,
@@ -38,7 +31,6 @@ from napari_histograph.results.storage.study import (
 )
 from napari_histograph.results.storage.tables import PREDICTIONS
 from napari_histograph.settings import CohortSettings, Runtime, resolve
-from napari_histograph.slides.readers.opening import open_slide
 from napari_histograph.slides.tissue.detection import Tissue
 
 
@@ -72,10 +64,10 @@ def classify(
     """
     runtime, progress = resolve(Runtime, **options), progress or Progress()
     classifier = Classifier(Path(model), runtime)
-    with open_slide(slide, runtime.slide_mpp) as opened:
-        result = require_patches(classifier.preprocessor.preprocess(opened, tissue))
-        classifier.require_fit(opened, within(result, region))
-        return classifier.classify(opened, result, progress, progress, preview, earlier, region)
+    with closing(open_source(slide, runtime.slide_mpp)) as source:
+        result = require_patches(classifier.preprocessor.find_patches(source, tissue))
+        classifier.require_fit(source, cropped(result, region))
+        return classifier.classify(source, result, progress, progress, preview, earlier, region)
 
 
 def predict(
@@ -106,11 +98,11 @@ def predict(
         spare_reviewed(folder / name, path, fingerprint_of)
     make = partial(PredictionJob, Path(model).absolute(), folder.absolute(), overwrite)
     encoder = None if card.settings.votes else card.settings.encoder
-    batch = SlideBatch(make, runtime, names, folder.absolute(), "Classifying", encoder)
+    workload = Workload(make, runtime, names, folder.absolute(), "Classifying", encoder)
     done: dict[Path, tuple[str, Call]] = {}
     failures: list[SlideError] = []
     try:
-        failures = map_slides(batch, done.__setitem__, progress or Progress())
+        failures = map_slides(workload, done.__setitem__, progress or Progress())
     finally:
         calls = dict(done[path] for path in paths if path in done)
         failed = {failure.path: names[failure.path] for failure in failures}

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from napari_histograph import __version__
-from napari_histograph.cohort.checks import CheckedCohort, check_cohort
+from napari_histograph.cohort.checked import CheckedCohort, check_cohort
+from napari_histograph.cohort.checks import confounds, weaknesses
 from napari_histograph.errors import SlideError, StorageError
 from napari_histograph.files.cache import spill, sweep_cache
 from napari_histograph.methods.experiment import EARLIER_MODEL, Experiment
 from napari_histograph.models.card import ModelCard, RecordedConfig
-from napari_histograph.models.examples import save_examples
+from napari_histograph.models.examples import examples_of, save_examples
 from napari_histograph.models.outliers import fit_detectors
 from napari_histograph.models.weights import require_room, save_model
 from napari_histograph.progress import Progress
@@ -48,16 +49,15 @@ def train(
     settings, folder, progress = resolve(Settings, **options), Path(out), progress or Progress()
     require_room(folder, overwrite)
     sweep_cache()
-    found = check_cohort(Path(cohort), slides, settings, progress)
+    checked = check_cohort(Path(cohort), slides, settings, progress)
     with spill() as room:
-        experiment = Experiment(found, room)
+        experiment = Experiment(checked, room)
         experiment.gather(progress)
-        found, task, split = experiment.found, experiment.task, experiment.split(settings.seed)
+        checked, task, split = experiment.cohort, experiment.task, experiment.split(settings.seed)
         start = experiment.start(split, progress.preliminary())
-        normal = experiment.method.normal_class(start)
+        normal = experiment.normal_class(start)
         model, fit = experiment.fit(start, progress)
-        detectors = fit_detectors(experiment.appearances, task, split.slides)
-        detectors |= fit_detectors(experiment.spare_appearances, task, split.slides)
+        detectors = fit_detectors([r.appearance for r in checked.records], task, split.slides)
         watchful = all(each.limit.isfinite() for each in detectors.values())
         card = ModelCard(
             histograph_version=__version__,
@@ -66,28 +66,27 @@ def train(
             facts=model.metadata(),
             training_slides=len(split.training),
             scores=fit.scores,
-            caveats=tuple(_caveats(found, fit, watchful)),
+            caveats=tuple(_caveats(checked, fit, watchful)),
             temperature=fit.calibration.temperature,
             normal=normal.label,
             normal_source=normal.source,
             thresholds=tuple(fit.calibration.thresholds),
             at_chance=fit.at_chance,
-            seen=tuple(sorted(experiment.seen.union(found.marks))),
+            seen=tuple(sorted(experiment.seen | checked.marks)),
             best_epoch=fit.best_epoch,
             history=tuple(fit.history),
         )
-        examples = model.examples()
     require_room(folder, overwrite)  # Another run may have saved here in the meantime.
     card = save_model(card, model.network, detectors, folder)
-    if examples:
+    if examples := examples_of(checked.records[index] for index in sorted(split.training)):
         with suppress(StorageError):  # The model is saved, and works without them.
             save_examples(examples, card.identity)
     experiment.checkpoint(split).unlink(missing_ok=True)
-    validation = [found.cohort.records[index].slide for index in sorted(split.validation)]
-    return Trained(folder, card, validation, list(found.cohort.left_out), list(found.weaknesses()))
+    validation = [checked.records[index].slide for index in sorted(split.validation)]
+    return Trained(folder, card, validation, list(checked.left_out), list(weaknesses(checked)))
 
 
-def _caveats(found: CheckedCohort, fit: Fit, watchful: bool) -> Iterator[str]:
+def _caveats(cohort: CheckedCohort, fit: Fit, watchful: bool) -> Iterator[str]:
     if fit.stopped:
         yield "Training was stopped early."
     if fit.at_chance:
@@ -97,16 +96,16 @@ def _caveats(found: CheckedCohort, fit: Fit, watchful: bool) -> Iterator[str]:
         )
     if not watchful:
         yield "With so few patients, it cannot tell when a slide is unlike its training slides."
-    for label, what, _ in found.confounds():
+    for label, what, _ in confounds(cohort):
         yield f"The class {label} coincided with a {what}, which the model may have learnt instead."
     if fit.scores is None:
         yield "No slides were held out, so it has no scores or calibration, and is the last epoch."
         return
     yield "Those slides also chose the epoch, so expect lower scores on new patients."
-    if found.settings.start_from:
+    if cohort.settings.start_from:
         yield EARLIER_MODEL
-    if not found.cohort.patients_known:
-        yield found.cohort.patient_caveat
-    rows = zip(found.cohort.classes, fit.scores.confusion, strict=True)
+    if not cohort.patients_known:
+        yield cohort.patient_caveat
+    rows = zip(cohort.classes, fit.scores.confusion, strict=True)
     if unscored := [label for label, row in rows if not sum(row)]:
         yield f"Not scored, for want of a patient to hold out: {', '.join(unscored)}."

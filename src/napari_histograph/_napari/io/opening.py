@@ -10,12 +10,12 @@ from napari_histograph._napari.layers import data as layers
 from napari_histograph._napari.layers.data import Document
 from napari_histograph._napari.layers.outlines import annotation_layers
 from napari_histograph._napari.layers.placement import LayerData
+from napari_histograph.features.moved_slides import slide_of
+from napari_histograph.features.sources import open_source
 from napari_histograph.files.discovery import READABLE, is_slide_folder, is_zarr
 from napari_histograph.results.review import Review
-from napari_histograph.results.storage.moved_slides import slide_of
 from napari_histograph.results.storage.result_folder import RECORD, result_folders
 from napari_histograph.results.storage.reviews import outlines_folder, read_outlines
-from napari_histograph.slides.readers.opening import open_slide
 from napari_histograph.slides.slide import SlideInfo
 from napari_histograph.workflows.review import reopen
 
@@ -46,7 +46,7 @@ def prepare(path: str | Path, moved: Path | None = None) -> Prepared:
     """Safe on any thread. `moved` is where a result's slide is now."""
     path = Path(path)
     if not path.is_dir() or is_slide_folder(path):
-        document = Document(slide := open_slide(path), slide.info())
+        document = Document(slide := open_source(path).image, slide.info())
         drawn = read_outlines(outlines_folder(document.info), document.info)
         document.review = Review(annotations=drawn)
         overlays = annotation_layers(document.info, drawn)

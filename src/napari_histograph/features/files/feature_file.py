@@ -1,12 +1,12 @@
-"""A file of patch features, standing in for the slide that they were taken from."""
+"""A bag of patch features in a file, from Histograph or from another tool."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import h5py
 import numpy as np
@@ -17,7 +17,9 @@ from napari_histograph.errors import SlideError
 from napari_histograph.features.files.layouts import read_layout
 from napari_histograph.files.feature_arrays import Arrays, open_arrays, table_shape
 from napari_histograph.files.identity import digest, identify
-from napari_histograph.slides.slide import GLASS, Level, Pixels, Slide, SlideInfo
+from napari_histograph.results.result import Result
+from napari_histograph.settings import Extraction
+from napari_histograph.slides.slide import GLASS, Level, Pixels, Slide, SlideInfo, damaged
 from napari_histograph.slides.tiling.grid import (
     MAX_PATCHES,
     Grid,
@@ -27,7 +29,7 @@ from napari_histograph.slides.tiling.grid import (
     row_numbers,
 )
 from napari_histograph.slides.tiling.patch_map import paint
-from napari_histograph.slides.tissue.detection import Mask
+from napari_histograph.slides.tissue.detection import Mask, Tissue
 
 _AGAIN = "Extract its features again, or leave it out."
 _MASK_SIDE, _TISSUE_GREY = 2048, 200
@@ -37,8 +39,8 @@ _SAMPLED_ROWS = 64
 _ROUNDING = 0.02
 
 
-class FeatureFile(Slide):
-    """It has no pixels, so its picture is grey where its patches lie.
+class FeatureFile:
+    """A `Source` whose patches and features are settled. It is open only while it is read.
 
     Attributes:
         grid: row by row and each position once, whatever the order in the file. Without
@@ -61,14 +63,15 @@ class FeatureFile(Slide):
             lattice = grid.width * grid.height / (grid.stride * grid.scale) ** 2
             if (
                 lattice > _MAX_LATTICE
+                or min(grid.width, grid.height) <= 0
                 or not 0 < grid.patch_size / grid.stride <= _MAX_STEPS_IN_A_PATCH
             ):
                 raise ValueError("its coords and patch size do not make a grid")
             self._fingerprint = _fingerprint(arrays, self._rows)
-        levels = [Level(grid.width, grid.height)]
-        while max((last := levels[-1]).width, last.height) > _MASK_SIDE:
-            levels.append(Level(-(-last.width // 2), -(-last.height // 2)))
-        super().__init__(path, levels, layout.mpp, False, layout.source)
+        self.mpp, self.writer = layout.mpp or slide_mpp, layout.source
+        self.levels = [Level(grid.width, grid.height)]
+        while max((last := self.levels[-1]).width, last.height) > _MASK_SIDE:
+            self.levels.append(Level(-(-last.width // 2), -(-last.height // 2)))
 
     @contextmanager
     def _opened(self) -> Iterator[Arrays]:
@@ -77,8 +80,10 @@ class FeatureFile(Slide):
             with open_arrays(self.path) as arrays, np.errstate(over="ignore"):
                 self._require_table(arrays)
                 yield arrays
-        except (SlideError, PermissionError):
+        except SlideError:
             raise
+        except PermissionError as error:
+            raise SlideError(self.path, "cannot be opened: permission denied.") from error
         except Exception as error:  # Another tool's attributes can be of any type.
             cause = str(error)
             if isinstance(error, ValidationError):
@@ -127,29 +132,72 @@ class FeatureFile(Slide):
 
     def info(self) -> SlideInfo:
         """The fingerprint follows the features into another order, precision or tool's layout."""
-        info = super().info()
-        own = {
-            "fingerprint": self._fingerprint,
+        try:
             # Of every byte, however large the file: one edited row can change a score.
-            "revision": identify([self.path], pixels=0)[1],
-            "positioned": self.positioned,
-            "mpp": info.mpp if self.positioned else None,
-        }
-        return info.model_copy(update=own)
+            revision = identify([self.path], pixels=0)[1]
+        except OSError as error:
+            raise damaged(self.path, error) from error
+        return SlideInfo(
+            path=self.path.absolute(),
+            width=self.grid.width,
+            height=self.grid.height,
+            levels=len(self.levels),
+            mpp=self.mpp if self.positioned else None,
+            scanned=False,
+            fingerprint=self._fingerprint,
+            positioned=self.positioned,
+            revision=revision,
+            scanner=self.writer,
+        )
 
     @cached_property
     def mask(self) -> Mask:
         covered, last = paint(self.grid, np.ones(len(self.grid), bool)), self.levels[-1]
         return covered.stretched((last.height, last.width))
 
-    def _fill(self, level: int, x: int, y: int, out: Pixels) -> None:
-        size, (rows, columns) = self.levels[level], self.mask.shape
-        down = (y + np.arange(out.shape[0])) * rows // size.height
-        across = (x + np.arange(out.shape[1])) * columns // size.width
-        out[:] = np.where(self.mask[np.ix_(down, across)], _TISSUE_GREY, GLASS)[..., None]
+    @property
+    def image(self) -> Slide:
+        return _Footprint(self)
 
-    def close(self) -> None:
-        """The file is open only while it is read."""
+    def patches(self, extraction: Extraction, tissue: Tissue | None) -> Result:
+        """Its own, whatever the settings. Repainting can take some away, but can add none."""
+        result = Result(self.info(), tissue or Tissue(self.mask), self.grid)
+        if not result.tissue.repainted:
+            return result
+        return result.of_patches(result.tissue_raster.under(self.grid.centres))
+
+    def signature(self, result: Result) -> None:
+        """Its fingerprint already finds a copy."""
+
+    def require_pixels(self, complaint: str) -> NoReturn:
+        raise SlideError(self.path, complaint)
+
+    def require_intact(self) -> None:
+        self.features(self.grid)
+
+    def require_fit(self, result: Result, familiar: Callable[[], bool]) -> None:
+        """Whoever extracted the features has judged the tissue."""
+
+    def close(self) -> None: ...
+
+
+class _Footprint(Slide):
+    """What a viewer shows for want of pixels: grey where the patches lie."""
+
+    def __init__(self, file: FeatureFile) -> None:
+        super().__init__(file.path, file.levels, file.mpp, False, file.writer)
+        self._file = file
+
+    def info(self) -> SlideInfo:
+        return self._file.info()
+
+    def _fill(self, level: int, x: int, y: int, out: Pixels) -> None:
+        size, mask = self.levels[level], self._file.mask
+        down = (y + np.arange(out.shape[0])) * mask.shape[0] // size.height
+        across = (x + np.arange(out.shape[1])) * mask.shape[1] // size.width
+        out[:] = np.where(mask[np.ix_(down, across)], _TISSUE_GREY, GLASS)[..., None]
+
+    def close(self) -> None: ...
 
 
 def _table(arrays: Arrays) -> NDArray[Any]:

@@ -1,6 +1,6 @@
 """What the feature files of CLAM, TRIDENT, STAMP and Histograph say of their patches."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -65,19 +65,13 @@ class FeatureSpec(BaseModel, frozen=True):
         )
 
 
-def mixed_scales(
-    feature_specs: Mapping[Path, FeatureSpec], mpps: Mapping[Path, float | None]
-) -> Iterator[str]:
+def mixed_scales(files: Sequence[tuple[Path, FeatureSpec, float | None]]) -> Iterator[str]:
     """The problem with files that seem to have been cut at different magnifications, if any."""
-    sizes = {mpps[path] for path in feature_specs}
+    sizes = {mpp for _, _, mpp in files}
     known = None not in sizes and len(sizes) > 1
-    levels = {
-        path: m.level for path, m in feature_specs.items() if m.level is not None and not known
-    }
+    levels = {path: spec.level for path, spec, _ in files if spec.level is not None and not known}
     spacings = {
-        path: feature_spec.spacing * ((known and mpps[path]) or 1)
-        for path, feature_spec in feature_specs.items()
-        if feature_spec.spacing
+        path: spec.spacing * ((known and mpp) or 1) for path, spec, mpp in files if spec.spacing
     }
     apart = "patches {:,.0f} " + ("µm" if known else "px") + " apart"
     for found, what in ((levels, "patch_level {}"), (spacings, apart)):
@@ -140,8 +134,8 @@ def _own(origins: Any, said: dict[str, Any], count: int) -> Layout:
     Extraction(patch_size=side, encoding=said["encoding"])  # A model must be able to record them.
     extent = said["level0_width"], said["level0_height"]
     grid = Grid(origins[:], side, stride, Extraction().min_tissue, origins.attrs["scale"], *extent)
-    feature_spec = FeatureSpec.model_validate(said | {"feature_count": count, "stride": stride})
-    return Layout(grid, said.get("level0_mpp"), feature_spec, "Histograph features")
+    spec = FeatureSpec.model_validate(said | {"feature_count": count, "stride": stride})
+    return Layout(grid, said.get("level0_mpp"), spec, "Histograph features")
 
 
 def _stamp(coords: Floats, said: dict[str, Any], count: int, slide_mpp: float | None) -> Layout:
@@ -149,12 +143,10 @@ def _stamp(coords: Floats, said: dict[str, Any], count: int, slide_mpp: float | 
     length = said.get("tile_size_um") or said["tile_size"]
     side = said.get("tile_size_px", _STAMP_TILE)
     encoder = said.get("extractor", "unnamed")
-    feature_spec = FeatureSpec(
-        feature_count=count, encoder=encoder, patch_size=side, mpp=length / side
-    )
+    spec = FeatureSpec(feature_count=count, encoder=encoder, patch_size=side, mpp=length / side)
     mpp = slide_mpp or length / side
     size = round(length / mpp)
-    return Layout(_level0_grid(coords / mpp, size, size), mpp, feature_spec, "STAMP features")
+    return Layout(_level0_grid(coords / mpp, size, size), mpp, spec, "STAMP features")
 
 
 def _stated(said: dict[str, Any], count: int) -> FeatureSpec:
@@ -170,15 +162,15 @@ def _stated(said: dict[str, Any], count: int) -> FeatureSpec:
 
 def _clam_or_trident(coords: Floats, said: dict[str, Any], count: int) -> Layout:
     """CLAM states nothing. TRIDENT's magnifications are rounded, so give level 0 no pixel size."""
-    feature_spec = _stated(said, count)
-    side, size = feature_spec.patch_size, said.get("patch_size_level0")
+    spec = _stated(said, count)
+    side, size = spec.patch_size, said.get("patch_size_level0")
     step = round(size * (1 - said.get("overlap", 0) / side)) if side and size else size
     extent = said.get("level0_width", 0), said.get("level0_height", 0)
     scan = f" of a {said['level0_magnification']:g}x scan" if "level0_magnification" in said else ""
     grid = _level0_grid(coords, size, step, extent)
-    if not feature_spec.mpp:
-        feature_spec = feature_spec.model_copy(update={"spacing": _spacing(grid)})
-    return Layout(grid, None, feature_spec, f"features{scan}")
+    if not spec.mpp:
+        spec = spec.model_copy(update={"spacing": _spacing(grid)})
+    return Layout(grid, None, spec, f"features{scan}")
 
 
 def _spacing(grid: Grid) -> int | None:

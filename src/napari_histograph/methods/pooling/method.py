@@ -6,31 +6,34 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import nn
 
-from napari_histograph.cohort.checks import CheckedCohort
+from napari_histograph.cohort.checked import CheckedCohort, CheckedRecord, PatchSample
 from napari_histograph.errors import SettingsError
-from napari_histograph.features.encoders.device import network_device
-from napari_histograph.features.extraction import with_graph
+from napari_histograph.features.appearance import feature_appearance
+from napari_histograph.features.encoders.device import network_device, pick_device
+from napari_histograph.features.encoders.encoder import make_encoder
+from napari_histograph.features.extractor import (
+    FeatureExtractor,
+    provenance_of,
+    settings_of,
+    with_graph,
+)
+from napari_histograph.features.sources import Source
 from napari_histograph.files.spill import Spill
 from napari_histograph.methods.linear.exemplars import SHORTLIST
 from napari_histograph.methods.linear.start import LinearStart
 from napari_histograph.methods.method import Called, Method, SlideScores
 from napari_histograph.methods.pooling.bags import Bag, BagStore
 from napari_histograph.methods.pooling.ensemble import Ensemble, explain
-from napari_histograph.methods.pooling.extractor import FeatureExtractor
 from napari_histograph.methods.pooling.training import MOST_SEEN_WHOLE, PoolingModule
 from napari_histograph.models.card import GraphMetadata, ModelCard
-from napari_histograph.models.examples import Examples
-from napari_histograph.models.normal_class import NormalClass, candidates, find_normal_class
+from napari_histograph.models.normal_class import candidates
 from napari_histograph.models.weights import load_weights
 from napari_histograph.preview import Preview
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import FeatureSet, PartialFeatures, Provenance, Result
-from napari_histograph.settings import Extraction, GraphSettings, Runtime
-from napari_histograph.slides.slide import Slide, SlideInfo
-from napari_histograph.slides.tiling.grid import Integers
+from napari_histograph.settings import Extraction, GraphSettings, Runtime, TrainConfig
 from napari_histograph.training.cost import cost_of
 from napari_histograph.training.metrics import Cost
 from napari_histograph.training.split import Split
@@ -40,42 +43,44 @@ _EXAMPLES, _SLIDES_FOR_SCALE = 20_000, 16
 _SLOW_GRAPH = 4000  # Patches.
 
 
-@dataclass(frozen=True)
-class _Shown:
-    """The patches of a training slide that may be shown as examples."""
-
-    slide: SlideInfo
-    coords: Integers
-    size: int
-    features: NDArray[np.float32]
-
-    @classmethod
-    def of(cls, result: Result, count: int) -> "_Shown":
-        assert result.features is not None
-        grid, chosen = result.grid, np.random.default_rng(0).permutation(len(result.grid))[:count]
-        return cls(result.slide, grid.coords[chosen], grid.size, result.features.values[chosen])
+def _settled(cohort: CheckedCohort) -> tuple[TrainConfig, Provenance]:
+    """Feature files settle the extraction, whatever the settings say."""
+    settings, spec = cohort.settings, cohort.feature_spec
+    if spec is None:
+        provenance = make_encoder(settings, settings).provenance
+        return settings.config(encoding=provenance.encoding), provenance
+    stated = settings_of(spec)
+    if not all(record.header.positioned for record in cohort.records):
+        stated["graph"] = "feature"  # For all, or the kind of graph could tell the class.
+    return settings.config(**stated), provenance_of(spec)
 
 
 class PoolingMethod:
     stage = "Extracting features"
 
-    def __init__(self, found: CheckedCohort, spill: Spill) -> None:
-        settings = found.settings
+    def __init__(self, cohort: CheckedCohort, spill: Spill) -> None:
+        settings = cohort.settings
         if settings.start_from:
             raise SettingsError(f"{settings.method} cannot start from an earlier model.")
-        self._encoder = FeatureExtractor.for_cohort(found)
-        self._bags = BagStore(spill, network_device(self._encoder.device))
-        self._shown: list[_Shown] = []
-        self._shown_of_each = _EXAMPLES // len(found.cohort.records) + 1
-        self.config = self._encoder.config
-        self.inputs: object = self._encoder.provenance.model_dump()
+        self.config, self._provenance = _settled(cohort)
+        self._extractor = FeatureExtractor(self.config, settings, self._provenance)
+        self._device = pick_device(settings.device)
+        self._bags = BagStore(spill, network_device(self._device))
+        self._sampled = _EXAMPLES // len(cohort.records) + 1
+        self.inputs: object = self._provenance.model_dump()
 
-    def add(self, slide: Slide, result: Result, progress: Progress) -> Result:
-        result = self._encoder.describe(slide, result, progress)
-        result = with_graph(result, self.config, self._encoder.device, progress.silent())
+    def add(
+        self, record: CheckedRecord, source: Source, result: Result, progress: Progress
+    ) -> CheckedRecord:
+        result = self._extractor.extract(source, result, progress)
+        result = with_graph(result, self.config, self._device, progress.silent())
         self._bags.append(Bag.of(result, self.config))
-        self._shown.append(_Shown.of(result, self._shown_of_each))
-        return result
+        assert result.features is not None
+        grid, rows = result.grid, np.random.default_rng(0).permutation(len(result.grid))
+        rows = rows[: self._sampled]
+        sample = PatchSample(grid.coords[rows], grid.size, result.features.values[rows])
+        appearance = record.appearance | feature_appearance(result)
+        return replace(record, sample=sample, appearance=appearance)
 
     def share(self, other: Method) -> bool:
         decisive = {*Extraction.model_fields, *GraphSettings.model_fields, "root_features"}
@@ -84,7 +89,7 @@ class PoolingMethod:
             != (other.config.model_dump(include=decisive), other.inputs, other._bags.device)
         ):
             return False
-        self._bags, self._shown = other._bags, other._shown
+        self._bags = other._bags
         return True
 
     def start(self, task: Classification, split: Split, progress: Progress) -> LinearStart:
@@ -92,16 +97,18 @@ class PoolingMethod:
         exemplars = max(self._bags.sizes) > SHORTLIST
         return LinearStart(self._bags.features, task, split, normals, progress, exemplars)
 
-    def normal_class(self, start: LinearStart) -> NormalClass:
-        return find_normal_class(start.task.classes, self.config.normal_class, lambda: start.normal)
-
     def module(self, start: LinearStart, progress: Progress) -> PoolingModule:
         return PoolingModule(self._bags, start, self.config, progress)
 
-    def fitted(self, network: nn.Module, task: Classification, start: LinearStart) -> "_Fitted":
+    def fitted(
+        self,
+        network: nn.Module,
+        task: Classification,
+        start: LinearStart,
+        records: Sequence[CheckedRecord],
+    ) -> "_Fitted":
         assert isinstance(network, Ensemble)
-        provenance = self._encoder.provenance
-        return _Fitted(network, task, start.split.training, self._bags, self._shown, provenance)
+        return _Fitted(network, task, start.split.training, self._bags, self._provenance)
 
 
 @dataclass(frozen=True)
@@ -110,7 +117,6 @@ class _Fitted:
     task: Classification
     training: list[int]
     bags: BagStore
-    shown: list[_Shown]
     provenance: Provenance
 
     @torch.no_grad()
@@ -121,15 +127,6 @@ class _Fitted:
     def cost(self) -> Cost:
         middling = int(np.argsort(self.bags.sizes)[len(self.bags.sizes) // 2])
         return Cost(*cost_of(self.network, self.bags[middling]))
-
-    def examples(self) -> Examples:
-        slides, places, features = [], [], []
-        for number, index in enumerate(sorted(self.training)):
-            shown, label = self.shown[index], self.task.classes[self.task.labels[index]]
-            slides.append((str(shown.slide.path), shown.slide.fingerprint, label))
-            places += [(number, x, y, shown.size) for x, y in shown.coords.tolist()]
-            features.append(shown.features)
-        return Examples(slides, np.array(places), np.concatenate(features))
 
     def metadata(self) -> GraphMetadata:
         return GraphMetadata(
@@ -161,15 +158,18 @@ class PoolingPredictor:
             card.settings, metadata.feature_count, len(card.classes), metadata.networks
         )
         self.detectors = load_weights(network, folder, card)
-        self._encoder = FeatureExtractor.for_model(card.settings, metadata, runtime)
-        self._network = network.to(network_device(self._encoder.device)).eval()
+        self._extractor = FeatureExtractor(
+            card.settings, runtime, metadata.features, metadata.feature_count
+        )
+        self._device = pick_device(runtime.device)
+        self._network = network.to(network_device(self._device)).eval()
 
     def key(self, result: Result) -> str:
-        return self._encoder.key(result)
+        return self._extractor.key(result)
 
     def call(
         self,
-        slide: Slide,
+        source: Source,
         result: Result,
         progress: Progress,
         later: Progress,
@@ -180,20 +180,20 @@ class PoolingPredictor:
         quick = self._config.model_copy(update={"graph": "spatial"})
 
         def so_far(features: PartialFeatures) -> Called:
-            found = FeatureSet(features.values[features.done], self._encoder.provenance)
+            found = FeatureSet(features.values[features.done], self._metadata.features)
             part = replace(result.of_patches(features.done), features=found)
             return self._judge(part, quick, progress.silent())
 
         def arrived(features: PartialFeatures) -> None:
             preview.offer(lambda: so_far(features))
 
-        described = self._encoder.describe(slide, result, progress, arrived)
+        described = self._extractor.extract(source, result, progress, arrived)
         if len(result.grid) > _SLOW_GRAPH:
             preview.offer(lambda: self._judge(described, quick, progress.silent()), now=True)
         return self._judge(described, self._config, later)
 
     def _judge(self, result: Result, settings: GraphSettings, progress: Progress) -> Called:
-        result = with_graph(result, settings, self._encoder.device, progress)
+        result = with_graph(result, settings, self._device, progress)
         progress.report("Classifying", 0)
         probabilities, explanation = explain(
             self._network, Bag.of(result, self._config), self._metadata.evidence_scale, progress

@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from napari_histograph.cohort.checks import CheckedCohort
+from napari_histograph.cohort.checked import CheckedCohort, CheckedRecord
 from napari_histograph.errors import ModelError, SlideError
 from napari_histograph.features.encoders.device import pick_device, pick_precision
+from napari_histograph.features.preprocessing import needs_pixels
+from napari_histograph.features.sources import Source
 from napari_histograph.files.identity import checksum, digest
 from napari_histograph.files.spill import Spill
 from napari_histograph.methods.linear.start import LinearStart
@@ -21,7 +23,7 @@ from napari_histograph.methods.tiles.store import TileStore
 from napari_histograph.methods.tiles.training import VotingModule, fused
 from napari_histograph.methods.tiles.voter import Voter, batch_length
 from napari_histograph.models.card import ModelCard, TileMetadata, read_card
-from napari_histograph.models.normal_class import NormalClass, candidates, find_normal_class
+from napari_histograph.models.normal_class import candidates, find_normal_class
 from napari_histograph.models.weights import load_weights
 from napari_histograph.preview import Preview
 from napari_histograph.progress import Progress
@@ -29,7 +31,7 @@ from napari_histograph.results.fusion import Probabilities, fuse_slide
 from napari_histograph.results.result import Result, Votes
 from napari_histograph.settings import Runtime, TrainConfig
 from napari_histograph.slides.readers.opening import open_slide
-from napari_histograph.slides.slide import Pixels, Slide, SlideInfo
+from napari_histograph.slides.slide import Pixels, Slide
 from napari_histograph.slides.stain import normalised
 from napari_histograph.slides.tiling.grid import Integers, position_keys
 from napari_histograph.slides.tiling.quadtree import Tiling, lay_tiles, photograph_field, read_tiles
@@ -72,18 +74,17 @@ def _read(
 class TileMethod:
     stage = "Reading tiles"
 
-    def __init__(self, found: CheckedCohort, spill: Spill) -> None:
-        self._settings = settings = found.settings
+    def __init__(self, cohort: CheckedCohort, spill: Spill) -> None:
+        self._settings = settings = cohort.settings
         self.device = pick_device(settings.device)
         self._dtype = pick_precision(settings.precision, self.device)
         self._earlier = read_card(settings.start_from) if settings.start_from else None
         self.config = settings.config(**self._inherited())
-        photograph = photograph_field(list(found.headers.values()), settings.mpp)
+        photograph = photograph_field([record.header for record in cohort.records], settings.mpp)
         chosen = "patch_size" in settings.model_fields_set
         self._field = photograph if photograph and not chosen else (settings.patch_size,) * 2
         self.store = TileStore(spill, settings.tile_size)
-        self._tilings: list[tuple[SlideInfo, Tiling]] = []
-        self._network(list(found.cohort.classes), 0)  # So that missing weights fail at once.
+        self._network(list(cohort.classes), 0)  # So that missing weights fail at once.
         local = settings.pretrained and settings.weights and checksum(settings.weights)
         self.inputs: object = (
             self._field,
@@ -119,15 +120,17 @@ class TileMethod:
             network.take_weights(weights, settings.weights, None)
         return network
 
-    def add(self, slide: Slide, result: Result, progress: Progress) -> Result:
+    def add(
+        self, record: CheckedRecord, source: Source, result: Result, progress: Progress
+    ) -> CheckedRecord:
+        slide = source.require_pixels(needs_pixels(self.config.method))
         whole, tissue = _tiling(result, self._field, self.config), result.tissue
         order = np.random.default_rng(self.config.seed).permutation(whole.fields.max() + 1)
         sampled = np.isin(whole.fields, order[: self.config.fields_per_slide])
         tiling = replace(whole, positions=whole.positions[sampled])
         length = batch_length(torch.device("cpu"), self.config.tile_size)
         self.store.add(tiling.fields, _read(slide, tiling, tissue, self.config, length, progress))
-        self._tilings.append((result.slide, whole))
-        return result
+        return replace(record, tiling=whole)
 
     def share(self, other: Method) -> bool:
         return False  # Reading tiles takes no time beside learning from them.
@@ -138,14 +141,12 @@ class TileMethod:
         normals = candidates(task.classes, self.config.normal_class) if foci else []
         return first_guess(self.store, task, split, normals, progress)
 
-    def normal_class(self, start: LinearStart) -> NormalClass:
-        return find_normal_class(start.task.classes, self.config.normal_class, lambda: start.normal)
-
     def _background(self, start: LinearStart) -> str | None:
         """The class that a focus outvotes. Names decide it only where the slides cannot."""
-        if self.config.normal_class or start.normal is None:
-            return self.normal_class(start).label
-        return start.task.classes[start.normal]
+        classes, setting = start.task.classes, self.config.normal_class
+        if setting or start.normal is None:
+            return find_normal_class(classes, setting, lambda: None).label
+        return classes[start.normal]
 
     def module(self, start: LinearStart, progress: Progress) -> VotingModule:
         network = self._network(start.task.classes, start.split.seed)
@@ -153,9 +154,15 @@ class TileMethod:
         normal = _index(start.task.classes, self._background(start))
         return VotingModule(network, self.store, start, self.config, self._dtype, normal)
 
-    def fitted(self, network: nn.Module, task: Classification, start: LinearStart) -> "_Fitted":
+    def fitted(
+        self,
+        network: nn.Module,
+        task: Classification,
+        start: LinearStart,
+        records: Sequence[CheckedRecord],
+    ) -> "_Fitted":
         metadata = TileMetadata(field=self._field, normal_class=self._background(start))
-        return _Fitted(network, task, self.config, self._dtype, self._tilings, metadata)
+        return _Fitted(network, task, self.config, self._dtype, records, metadata)
 
 
 def _index(classes: Sequence[str], label: str | None) -> int | None:
@@ -168,13 +175,15 @@ class _Fitted:
     task: Classification
     config: TrainConfig
     dtype: torch.dtype
-    tilings: list[tuple[SlideInfo, Tiling]]
+    records: Sequence[CheckedRecord]
     known: TileMetadata
 
     def predict(self, slides: Sequence[int], progress: Progress) -> Predictions:
         """From the slides themselves: the store has only a sample of a large one's fields."""
         voter, found = Voter(self.network, self.dtype, self.config.tile_size), []
-        for header, tiling in (self.tilings[index] for index in slides):
+        for record in (self.records[index] for index in slides):
+            header, tiling = record.header, record.tiling
+            assert tiling is not None
             votes = np.empty((len(tiling), self.task.outputs))
             with open_slide(header.path, header.mpp) as slide:
                 tissue = find_tissue(slide, self.config.background)  # Too large to keep for all.
@@ -188,10 +197,8 @@ class _Fitted:
     def cost(self) -> Cost:
         side, device = self.config.tile_size, next(self.network.parameters()).device
         parameters, operations = cost_of(self.network, torch.zeros(1, 3, side, side, device=device))
-        return Cost(parameters, operations * int(np.median([len(t) for _, t in self.tilings])))
-
-    def examples(self) -> None:
-        return None
+        tiles = np.median([len(record.tiling) for record in self.records if record.tiling])
+        return Cost(parameters, operations * int(tiles))
 
     def metadata(self) -> TileMetadata:
         return self.known
@@ -223,13 +230,14 @@ class TilePredictor:
 
     def call(
         self,
-        slide: Slide,
+        source: Source,
         result: Result,
         progress: Progress,
         later: Progress,
         preview: Preview[Called],
         earlier: Result | None,
     ) -> Called:
+        slide = source.require_pixels(needs_pixels(self._config.method))
         tiling, length = _tiling(result, self._field, self._config), self._voter.batch_length
         probabilities, done = np.empty((len(tiling), self._classes)), np.zeros(len(tiling), bool)
         before = earlier and earlier.tiling

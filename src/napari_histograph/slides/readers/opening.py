@@ -1,4 +1,4 @@
-"""Open any supported file as a `Slide`."""
+"""Open any supported image as a `Slide`."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,6 @@ from napari_histograph.files.dicom import is_dicom
 from napari_histograph.files.discovery import (
     UNSUPPORTED,
     VENDORS,
-    is_feature_file,
     is_slide_folder,
     is_zarr,
     own_path,
@@ -27,7 +26,7 @@ def open_slide(path: str | Path, slide_mpp: float | None = None) -> Slide:
     """Read a file's header. `slide_mpp` is its pixel size if the file itself gives none."""
     path = Path(path)
     try:
-        slide = _open(path, slide_mpp)
+        slide = _open(path)
     except SlideError:
         raise
     except PermissionError as error:
@@ -40,16 +39,12 @@ def open_slide(path: str | Path, slide_mpp: float | None = None) -> Slide:
     return slide
 
 
-def _open(path: Path, slide_mpp: float | None) -> Slide:
+def _open(path: Path) -> Slide:
     suffix = path.suffix.lower()
     if not (path.is_file() or is_slide_folder(path)):
         raise SlideError(path, "is a folder, not a slide." if path.is_dir() else "does not exist.")
     if suffix in UNSUPPORTED:
         raise SlideError(path, f"{suffix} files are not supported. Export it as OME-TIFF or SVS.")
-    if is_feature_file(path):
-        from napari_histograph.features.files.feature_file import FeatureFile
-
-        return FeatureFile(path, slide_mpp)
     if is_zarr(path):
         from napari_histograph.slides.readers.ome_zarr import ZarrSlide
 

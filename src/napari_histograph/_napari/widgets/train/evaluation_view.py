@@ -96,7 +96,7 @@ class EvaluationView(QWidget):
         for placed in self._listed:
             notes = [percent(placed.confidence), *[UNFAMILIAR] * placed.unfamiliar]
             notes += [f"in {placed.runs} of {runs} runs"] * (runs > 1)
-            self.slides.addItem(f"{evaluation.subjects[placed.subject].name} ({'; '.join(notes)})")
+            self.slides.addItem(f"{evaluation.records[placed.slide].name} ({'; '.join(notes)})")
         classes = evaluation.classes
         self.cell.setText(f"{classes[label]}, called {classes[call]}: {len(self._listed)}")
         self.slides.setVisible(bool(self._listed))
@@ -106,9 +106,9 @@ class EvaluationView(QWidget):
 
     def _open(self, row: int) -> None:
         if row >= 0:
-            subject = self._evaluation.subjects[self._listed[row].subject]
+            record = self._evaluation.records[self._listed[row].slide]
             results = self._trial.results
-            self.chosen.emit(results / subject.name if results else subject.slide)
+            self.chosen.emit(results / record.name if results else record.slide)
 
     def _open_report(self) -> None:
         QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._evaluation.report.absolute())))

@@ -4,14 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from napari_histograph.errors import (
-    MovedError,
-    SlideError,
-    StorageError,
-)
+from napari_histograph.errors import MovedError, SlideError, StorageError
+from napari_histograph.features.sources import open_source
 from napari_histograph.files.identity import same_slide
 from napari_histograph.results.storage import reviews
-from napari_histograph.slides.readers.opening import open_slide
 from napari_histograph.slides.slide import Slide, SlideInfo
 
 _LEVELS_SEARCHED = 3
@@ -27,7 +23,7 @@ def whereabouts(slide: SlideInfo, results: Path) -> Path | None:
 
 def fingerprint_of(path: Path) -> str | None:
     """None if it cannot be read."""
-    with suppress(SlideError), open_slide(path) as slide:
+    with suppress(SlideError), open_source(path).image as slide:
         return slide.info().fingerprint
     return None
 
@@ -57,7 +53,7 @@ def slide_of(
 
 
 def _same_slide(slide: SlideInfo, path: Path) -> tuple[Slide, SlideInfo]:
-    opened = open_slide(path)
+    opened = open_source(path).image
     if not same_slide((info := opened.info()).fingerprint, slide.fingerprint):
         opened.close()
         raise SlideError(path, "is not the slide that this result came from.")

@@ -1,4 +1,4 @@
-"""Run one job over many slides: here, in a process for each device, or on a dask cluster.
+"""`map_slides` runs a job on many slides: here, in a process for each device, or on a cluster.
 
 Workers read slides and write results themselves. Only names and calls travel.
 """
@@ -22,12 +22,12 @@ from napari_histograph import __version__
 from napari_histograph.errors import Cancelled, SettingsError, SlideError, StorageError
 from napari_histograph.features.encoders.device import listed_devices, pick_device, pick_precision
 from napari_histograph.features.preprocessing import Preprocessor
+from napari_histograph.features.sources import Source
 from napari_histograph.files.atomic import scratch
 from napari_histograph.files.cache import sweep_cache
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import Result
 from napari_histograph.settings import Runtime
-from napari_histograph.slides.slide import Slide
 
 R_co = TypeVar("R_co", covariant=True)
 R = TypeVar("R")
@@ -39,19 +39,20 @@ class Job(Protocol[R_co]):
 
     preprocessor: Preprocessor
 
-    def __call__(self, name: str, slide: Slide, result: Result, progress: Progress) -> R_co: ...
+    def __call__(self, name: str, source: Source, result: Result, progress: Progress) -> R_co: ...
 
 
 @dataclass(frozen=True)
-class SlideBatch(Generic[R]):
-    """
+class Workload(Generic[R]):
+    """A job and the slides to run it on, in a form that can be sent to a worker.
+
     Attributes:
-        make: builds the job where it will run. It can be pickled, and its paths are absolute.
+        make_job: is given `settings`, where the job will run. Its paths are absolute.
         names: each slide's name in `folder`, where the job writes.
         encoder: the name of the encoder that the job uses, if any.
     """
 
-    make: Callable[[Any], Job[R]]
+    make_job: Callable[[Any], Job[R]]
     settings: Runtime
     names: Mapping[Path, str]
     folder: Path
@@ -60,25 +61,25 @@ class SlideBatch(Generic[R]):
 
 
 def map_slides(
-    batch: SlideBatch[R], keep: Callable[[Path, R], None], progress: Progress
+    workload: Workload[R], keep: Callable[[Path, R], None], progress: Progress
 ) -> list[SlideError]:
     """Give `keep` each slide's outcome as it comes, and return the slides that failed."""
-    settings = batch.settings
+    settings = workload.settings
     sweep_cache()
     if not settings.scheduler and len(listed_devices(settings.device)) == 1:
-        return _each(batch.make(settings), batch, keep, progress)
-    workers = _cluster(batch, progress) if settings.scheduler else _processes(settings)
+        return _here(workload.make_job(settings), workload, keep, progress)
+    workers = _cluster(workload, progress) if settings.scheduler else _processes(settings)
     failures = {}
-    with workers as (pool, deaths, changes), scratch(batch.folder) as alive:
+    with workers as (pool, deaths, changes), scratch(workload.folder) as alive:
         run = uuid.uuid4().hex
-        batch = replace(batch, settings=settings.model_copy(update=changes))
+        workload = replace(workload, settings=settings.model_copy(update=changes))
         pending = {
-            pool.submit(_remotely, replace(batch, names={path: name}), run, alive): path
-            for path, name in batch.names.items()
+            pool.submit(_in_worker, replace(workload, names={path: name}), run, alive): path
+            for path, name in workload.names.items()
         }
         try:
             while pending:
-                progress.report(batch.stage, 1 - len(pending) / len(batch.names))
+                progress.report(workload.stage, 1 - len(pending) / len(workload.names))
                 for future in wait(pending, _POLL_SECONDS).done:
                     path = pending.pop(future)
                     try:
@@ -92,17 +93,17 @@ def map_slides(
         finally:
             for future in pending:
                 future.cancel()
-    return [failures[path] for path in batch.names if path in failures]
+    return [failures[path] for path in workload.names if path in failures]
 
 
-def _each(
-    job: Job[R], batch: SlideBatch[R], keep: Callable[[Path, R], None], progress: Progress
+def _here(
+    job: Job[R], workload: Workload[R], keep: Callable[[Path, R], None], progress: Progress
 ) -> list[SlideError]:
-    def work(slide: Slide, result: Result, part: Progress) -> None:
-        keep(slide.path, job(batch.names[slide.path], slide, result, part))
+    def work(source: Source, result: Result, part: Progress) -> None:
+        keep(source.path, job(workload.names[source.path], source, result, part))
 
-    slides = dict.fromkeys(batch.names, batch.settings.slide_mpp)
-    return job.preprocessor.each(slides, work, batch.stage, progress)
+    slides = dict.fromkeys(workload.names, workload.settings.slide_mpp)
+    return job.preprocessor.for_each(slides, work, workload.stage, progress)
 
 
 # In a worker: the job of the latest run, and the device that this process was given.
@@ -111,16 +112,16 @@ _own_settings: dict[str, str] = {}
 _MAKING = Lock()
 
 
-def _remotely(batch: SlideBatch[R], run: str, alive: Path) -> R:
+def _in_worker(workload: Workload[R], run: str, alive: Path) -> R:
     """One slide, in a worker. `alive` is in the output folder for as long as the run wants it."""
     if not alive.exists():
         raise StorageError(
-            f"{batch.folder}: a worker cannot see it. Choose a folder that all machines share."
+            f"{workload.folder}: a worker cannot see it. Choose a folder that all machines share."
         )
     with _MAKING:
         if run not in _jobs:
             _jobs.clear()
-            _jobs[run] = batch.make(batch.settings.model_copy(update=_own_settings))
+            _jobs[run] = workload.make_job(workload.settings.model_copy(update=_own_settings))
         job = _jobs[run]
     looked = time.monotonic()
 
@@ -132,7 +133,9 @@ def _remotely(batch: SlideBatch[R], run: str, alive: Path) -> R:
                 raise Cancelled
 
     outcomes: list[R] = []
-    for failure in _each(job, batch, lambda _, outcome: outcomes.append(outcome), Progress(listen)):
+    for failure in _here(
+        job, workload, lambda _, outcome: outcomes.append(outcome), Progress(listen)
+    ):
         raise failure
     return outcomes[0]
 
@@ -168,8 +171,8 @@ def _end_with_parent() -> None:
 
 
 @contextmanager
-def _cluster(batch: SlideBatch[Any], progress: Progress) -> Iterator[Workers]:
-    settings = batch.settings
+def _cluster(workload: Workload[Any], progress: Progress) -> Iterator[Workers]:
+    settings = workload.settings
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
@@ -190,7 +193,7 @@ def _cluster(batch: SlideBatch[Any], progress: Progress) -> Iterator[Workers]:
         first = pool.submit(int)
         while not wait([first], _POLL_SECONDS).done:
             progress.report("Waiting for a worker", 0)
-        reports = client.run(_report, settings, batch.encoder, on_error="return")
+        reports = client.run(_report, settings, workload.encoder, on_error="return")
         for worker, report in reports.items():
             if isinstance(report, Exception) or report[0] != __version__:
                 found = report if isinstance(report, Exception) else f"it has {report[0]}"
