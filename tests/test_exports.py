@@ -12,10 +12,9 @@ from PIL import Image
 
 import napari_histograph as hg
 from napari_histograph.errors import Cancelled, OccupiedError, SlideError, StorageError
-from napari_histograph.exports import regions as outlining
 from napari_histograph.rendering.colours import PROBLEM
-from napari_histograph.rendering.figure import overlay
-from napari_histograph.rendering.names import main_layer
+from napari_histograph.rendering.layers import layer as outlining
+from napari_histograph.rendering.layers import main_layer
 from napari_histograph.results import findings
 from napari_histograph.results.storage.result_folder import save_result
 from napari_histograph.workflows.export import export_all, export_folder
@@ -111,7 +110,7 @@ def test_nothing_is_drawn_on_glass_or_ink(family, request, tmp_path):
     root = zarr.open_group(hg.export(called, "ome-zarr", tmp_path / "a.ome.zarr"), mode="r")
     for name in set(root["labels"].attrs["labels"]) - {"left_out"}:
         assert not root[f"labels/{name}/0"][0][~called.tissue.mask].any()
-    opacity = overlay(called, main_layer(called)).stretched(called.tissue.mask.shape)[..., 3]
+    opacity = main_layer(called).picture().stretched(called.tissue.mask.shape)[..., 3]
     assert opacity.any()
     assert not opacity[~called.tissue.mask].any()
 

@@ -13,7 +13,7 @@ from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import QApplication
 
 import napari_histograph as hg
-from napari_histograph._napari.layers.data import patches
+from napari_histograph._napari.layers.data import following_mask
 from napari_histograph._napari.widgets.common.parts import in_front
 from napari_histograph.errors import SlideError, StorageError
 from napari_histograph.methods.pooling import method as graph_family
@@ -194,7 +194,7 @@ def test_a_result_folder_opens_with_its_layers(window, model, slide, tmp_path, r
     request.addfinalizer(lambda: qInstallMessageHandler(earlier))
     overlays.drop("Patches")
     window.viewer.scene.camera.zoom *= 2
-    overlays.put({"Patches": patches(window.result)})
+    overlays.put(following_mask(window.result))
     assert said == []
 
 

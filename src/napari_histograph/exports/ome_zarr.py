@@ -1,6 +1,7 @@
 """A slide's overview, with its layers as labels: OME-Zarr 0.4, zarr format 2."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ from napari_histograph.annotations.annotation import cover
 from napari_histograph.errors import StorageError
 from napari_histograph.files.atomic import whole_folder
 from napari_histograph.rendering import colours
-from napari_histograph.rendering.legends import disagreements, left_out
-from napari_histograph.results import findings
+from napari_histograph.rendering.layers import layers_of
+from napari_histograph.rendering.layers.layer import Category, GradedMap, LabelMap, Map
 from napari_histograph.results.result import Result
 from napari_histograph.slides.slide import Level, Slide
+from napari_histograph.slides.tiling.patch_map import Raster
 
 _VERSION = "0.4"
 _COMPRESSOR: Any = {"id": "zlib", "level": 3}  # One that QuPath reads.
@@ -40,7 +42,7 @@ def write_ome_zarr(result: Result, slide: Slide, path: Path) -> None:
         raise StorageError(f"{path}: exists and is not an OME-Zarr. Choose another name.")
     shape = result.tissue.mask.shape
     picture = slide.picture(0, 0, slide.width, slide.height, Level(shape[1], shape[0]))
-    labels = {name: (raster, meanings) for name, raster, meanings in _labels(result, shape)}
+    labels = {name: (raster, meanings) for name, raster, meanings in _labels(result) if meanings}
     # In memory first: after one write has failed, zarr goes on with others in the background.
     files: dict[str, Any] = {}
     root = zarr.open_group(files, mode="w", zarr_format=2)
@@ -50,7 +52,7 @@ def write_ome_zarr(result: Result, slide: Slide, path: Path) -> None:
     folder = root.create_group("labels", attributes={"labels": list(labels)})
     for name, (raster, meanings) in labels.items():
         group = folder.create_group(name)
-        _write_image(group, name, raster.astype(np.uint16)[None], result)
+        _write_image(group, name, raster.stretched(shape).astype(np.uint16)[None], result)
         group.attrs["image-label"] = {
             "version": _VERSION,
             "colors": [{"label-value": n, "rgba": [*c, 255]} for n, (c, _) in meanings.items()],
@@ -63,36 +65,24 @@ def write_ome_zarr(result: Result, slide: Slide, path: Path) -> None:
             (staged / name).write_bytes(content.to_bytes())
 
 
-def _labels(
-    result: Result, shape: tuple[int, ...]
-) -> Iterator[tuple[str, NDArray[Any], dict[int, tuple[colours.Colour, str]]]]:
-    """Each label image's name and values, and each value's colour and meaning."""
-    yield "tissue", result.tissue.mask, {1: (colours.TISSUE, "tissue")}
-    if meanings := left_out(result):
-        yield "left_out", result.tissue.left_out, meanings
-    by_class = {}
-    if call := result.call:
-        by_class = dict(enumerate(zip(colours.class_colours(call), call.classes, strict=True), 1))
-    if result.explanation:
-        for level, clusters in enumerate(result.explanation.clusters.T, 1):
-            palette = colours.cluster_palette(clusters).items()
-            meanings = {n: (colour, result.review.cluster_title(level, n)) for n, colour in palette}
-            yield f"clusters_{level}", findings.rasterise(result, clusters).values, meanings
-        strengths = findings.strengths(result)
-        strong = (strengths.argmax(axis=1) + 1) * (strengths.max(axis=1) >= findings.EVIDENCE_SHARE)
-        yield "evidence", findings.rasterise(result, strong).values, by_class
-    for level, votes_at in enumerate(result.vote_levels):
-        winners = findings.spread_ballot(result, votes_at, votes_at.winners + 1)
-        yield f"votes_{level}", winners.values, by_class
-    if result.second and (meanings := disagreements(result)):
-        kinds = findings.rasterise(result, findings.disagreement(result))
-        yield "disagreement", kinds.values, meanings
+def _labels(result: Result) -> Iterator[tuple[str, Raster, Mapping[int, Category]]]:
+    """Each label image's name, values and categories."""
+    maps = [it for it in layers_of(result).values() if isinstance(it, Map) and it.labelled]
+    for name, (first, *others) in groupby(maps, lambda layer: layer.key.partition(":")[0]):
+        if isinstance(first, LabelMap):
+            yield name, first.spread(first.values()), first.categories()
+        elif graded := [it for it in (first, *others) if isinstance(it, GradedMap)]:
+            strengths = np.stack([layer.strengths() for layer in graded])
+            strongest = (strengths.argmax(0) + 1) * (strengths.max(0) >= graded[0].threshold)
+            categories = dict(enumerate((layer.category() for layer in graded), 1))
+            yield name, first.spread(strongest), categories
     if drawn := result.review.annotations:
-        groups, values = colours.group_colours(drawn), np.zeros(shape, np.uint16)
+        groups, size = colours.group_colours(drawn), (result.slide.width, result.slide.height)
+        values = np.zeros(result.tissue.mask.shape, np.uint16)
         for number, group in enumerate(groups, 1):
-            members = [annotation for annotation in drawn if annotation.group == group]
-            values[cover(members, shape, result.slide.width, result.slide.height)] = number
-        yield "annotations", values, {n: (c, g) for n, (g, c) in enumerate(groups.items(), 1)}
+            values[cover((a for a in drawn if a.group == group), values.shape, *size)] = number
+        categories = dict(enumerate(map(Category, groups.values(), groups), 1))
+        yield "annotations", Raster.spanning(values, *size), categories
 
 
 def _write_image(group: zarr.Group, title: str, pixels: NDArray[Any], result: Result) -> None:

@@ -4,15 +4,15 @@ import base64
 import io
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from napari_histograph.exports.templates import render
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.files.discovery import stem
 from napari_histograph.progress import Progress
-from napari_histograph.rendering import names
-from napari_histograph.rendering.figure import draw_figure
+from napari_histograph.rendering.figure import NOTICE, draw_figure
+from napari_histograph.rendering.layers import layers_of
+from napari_histograph.rendering.layers.layer import ranked
 from napari_histograph.results import findings
 from napari_histograph.results.result import Result
 from napari_histograph.slides.slide import NO_POSITIONS, Level, Pixels, Slide
@@ -26,38 +26,27 @@ def write_report(
 ) -> None:
     """`picture` is the whole slide, as `backdrop` gives it."""
     call = result.require_call()
-    layers = [names.main_layer(result)]
-    layers += [names.evidence_name(call.prediction)] * bool(result.explanation)
-    layers += [names.SECOND, names.DISAGREEMENT] * bool(result.second)
-    level = result.explanation.clusters.shape[1] if result.explanation else 0
-    layers += [names.clusters_name(level)] * bool(level)
-    clusters = findings.clusters(result, level) if level else []
     peaks = findings.strongest_regions(result, call.finding)[: _REGIONS * result.slide.positioned]
     size = Level(_REGION_SIDE, _REGION_SIDE)
-    winners = result.vote_levels[-1].winners if result.votes else np.empty(0, int)
-    figures = {}
-    for layer in dict.fromkeys(layers):
+    figures = []
+    for layer in ranked(layers_of(result).values()):
         progress.check()
-        figures[layer] = _jpeg(draw_figure(result, picture, layer))
-
+        figures.append((layer.title, _jpeg(draw_figure(layer, picture)), *layer.details()))
     page = render(
         "report.html",
         name=stem(result.slide.path.name),
         result=result,
         call=call,
-        notice=names.NOTICE,
+        notice=NOTICE,
         second_opinion=findings.second_opinion(result),
         figures=figures,
+        tally=result.parts.tally(),
         regions=[
             (x, y, _jpeg(Image.fromarray(slide.picture(x, y, width, height, size))))
-            for x, y, width, height in findings.boxes(result)[peaks].tolist()
+            for x, y, width, height in result.parts.boxes[peaks].tolist()
         ],
         no_positions=NO_POSITIONS,
         rows=[] if result.slide.positioned else _strongest_rows(result, call.finding),
-        tiles=np.bincount(winners, minlength=len(call.classes)).tolist(),
-        level=level,
-        clusters=clusters,
-        collapsed=findings.collapse_warning(clusters) if clusters else "",
     )
     with whole_file(path) as temporary:
         temporary.write_text(page, encoding="utf-8")

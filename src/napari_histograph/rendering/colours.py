@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import count
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.annotations.annotation import Colour as Colour
@@ -31,7 +30,6 @@ LEFT_OUT: dict[int, Colour] = {
     Artefact.COVERSLIP_EDGE: (240, 228, 66),
     Artefact.UNSCANNED: (130, 130, 130),
 }
-CLUSTER_OPACITY = 0.5
 
 _HUES = np.array(
     [
@@ -50,20 +48,6 @@ _SKY_BLUE = 2
 # Each later round of the eight hues is mixed with white (above zero) or black (below).
 _SHADES = (0.0, -0.35, 0.45, 0.22)
 
-# Evidence, as a share of the model's scale, and its RGBA. Evidence against a class is kept faint:
-# every patch of a benign slide has some, and that slide should look quiet.
-EVIDENCE_STOPS = np.array([-1, -0.05, 0, 0.05, 0.3, 1])
-EVIDENCE_COLOURS = np.array(
-    [
-        (*OPPOSES, 70),
-        (*OPPOSES, 0),
-        (*OPPOSES, 0),
-        (*SUPPORTS, 0),
-        (*SUPPORTS, 80),
-        (*SUPPORTS, 120),
-    ]
-)
-
 
 def category_colour(number: int) -> Colour:
     """For clusters and classes, numbered from 1."""
@@ -71,11 +55,6 @@ def category_colour(number: int) -> Colour:
     shade = _SHADES[turn % len(_SHADES)]
     red, green, blue = (_HUES[hue] * (1 - abs(shade)) + 255 * max(shade, 0)).round().astype(int)
     return int(red), int(green), int(blue)
-
-
-def cluster_palette(clusters: NDArray[np.int32]) -> dict[int, Colour]:
-    """The colour of each cluster that occurs, in order of number."""
-    return {number: category_colour(number) for number in np.unique(clusters).tolist()}
 
 
 def class_colours(call: Call) -> list[Colour]:
@@ -102,11 +81,6 @@ def coloured(annotations: Sequence[Annotation]) -> list[Annotation]:
     """Those with no colour get their group's."""
     palette = group_colours(annotations)
     return [replace(each, colour=each.colour or palette[each.group]) for each in annotations]
-
-
-def evidence_colours(strengths: NDArray[np.float32]) -> NDArray[np.float64]:
-    """(N, 4) RGBA from 0 to 255, for evidence divided by the model's scale."""
-    return np.stack([np.interp(strengths, EVIDENCE_STOPS, part) for part in EVIDENCE_COLOURS.T], 1)
 
 
 def css(colour: Colour) -> str:

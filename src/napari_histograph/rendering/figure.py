@@ -2,35 +2,20 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from napari_histograph.annotations.annotation import lines
-from napari_histograph.errors import SettingsError
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.rendering import colours
-from napari_histograph.rendering.legends import disagreements, legend
-from napari_histograph.rendering.names import (
-    DISAGREEMENT,
-    LEFT_OUT,
-    NOTICE,
-    PATCHES,
-    SECOND,
-    TISSUE,
-    clusters_name,
-    evidence_name,
-    main_layer,
-    votes_name,
-)
-from napari_histograph.rendering.votes import draw_votes
+from napari_histograph.rendering.layers.layer import Layer
 from napari_histograph.results import findings
 from napari_histograph.results.result import Result
 from napari_histograph.slides.slide import NO_POSITIONS, Pixels, Slide
-from napari_histograph.slides.tiling.patch_map import Raster, paint
 
+NOTICE = "For research use only. Not for diagnosis."
 _LONGEST_SIDE, _LEAST_WIDTH = 1600, 640
 _MARGIN, _LINE, _FONT_SIZE = 14, 26, 17
 _BLACK = (0, 0, 0)
@@ -41,49 +26,15 @@ def backdrop(slide: Slide) -> Pixels:
     return slide.overview(max(max(slide.width, slide.height) / _LONGEST_SIDE, 1))
 
 
-def overlay(result: Result, layer: str) -> Raster:
-    """A layer as RGBA bytes."""
-    grid, explanation = result.grid, result.explanation
-    if result.call and explanation:
-        for index, label in enumerate(result.call.classes):
-            if layer == evidence_name(label):
-                strengths = findings.strengths(result)[:, index]
-                tints = colours.evidence_colours(strengths).astype(np.uint8)
-                return findings.rasterise(result, tints)
-        for level, clusters in enumerate(explanation.clusters.T, 1):
-            if layer == clusters_name(level):
-                opacity = 255 * colours.CLUSTER_OPACITY
-                table = [(*colours.category_colour(n), opacity) for n in range(clusters.max() + 1)]
-                return findings.rasterise(result, np.array(table).astype(np.uint8)[clusters])
-    for level, votes_at in enumerate(result.vote_levels):
-        if layer == votes_name(level):
-            return draw_votes(result, votes_at)
-    if result.second and layer == SECOND:
-        return overlay(result.second, main_layer(result.second))
-    if result.second and layer == DISAGREEMENT:
-        tints = np.zeros((findings.OTHER_CLASS + 1, 4), np.uint8)
-        for kind, (colour, _) in disagreements(result).items():
-            tints[kind] = *colour, 150
-        return findings.rasterise(result, tints[findings.disagreement(result)])
-    if layer in (TISSUE, LEFT_OUT):
-        left_out = [(*colour, 150) for colour in colours.LEFT_OUT.values()]
-        tints = np.array([(0, 0, 0, 0), *left_out, (*colours.TISSUE, 90)], np.uint8)
-        kinds = np.where(result.tissue.mask, len(tints) - 1, result.tissue.left_out)
-        return replace(result.tissue_raster, values=tints.take(kinds, axis=0))
-    if layer == PATCHES:
-        return paint(grid, np.full((len(grid), 4), [*colours.PATCHES, 90], np.uint8))
-    raise SettingsError(f"There is no layer {layer!r} to draw in a picture.")
-
-
-def draw_figure(result: Result, picture: Pixels, layer: str) -> Image.Image:
+def draw_figure(layer: Layer, picture: Pixels) -> Image.Image:
     """`picture` is the whole slide, as `backdrop` gives it."""
-    rgba, entries = overlay(result, layer).stretched(picture.shape), legend(result, layer)
+    result, rgba = layer.result, layer.picture().stretched(picture.shape)
     opacity = rgba[..., 3:] / 255
     blended = Image.fromarray((picture * (1 - opacity) + rgba[..., :3] * opacity).astype(np.uint8))
-    entries = entries + _draw_outlines(result, blended)
+    entries = [*layer.legend(), *_draw_outlines(result, blended)]
     width = max(blended.width, _LEAST_WIDTH)
     font = ImageFont.load_default(_FONT_SIZE)
-    caption = list(_caption(result, layer, font, width - 2 * _MARGIN))
+    caption = list(_caption(layer, font, width - 2 * _MARGIN))
     room = _LINE * (len(caption) + len(entries) + 4)
     figure = Image.new("RGB", (width, blended.height + room), "white")
     figure.paste(blended)
@@ -104,20 +55,15 @@ def draw_figure(result: Result, picture: Pixels, layer: str) -> Image.Image:
     return figure.crop((0, 0, width, top + 2 * _LINE + _MARGIN))
 
 
-def _caption(
-    result: Result, layer: str, font: _Font, width: int
-) -> Iterator[tuple[str, colours.Colour]]:
+def _caption(layer: Layer, font: _Font, width: int) -> Iterator[tuple[str, colours.Colour]]:
     """Lines that fit the width, each with its ink."""
-    calls = {"Call": result.call}
-    if result.second and layer in (SECOND, DISAGREEMENT):
-        calls[SECOND] = result.second.call
-    paragraphs = [] if result.slide.positioned else [(NO_POSITIONS, colours.PROBLEM)]
-    for title, call in calls.items():
+    paragraphs = [] if layer.result.slide.positioned else [(NO_POSITIONS, colours.PROBLEM)]
+    for title, call in layer.calls().items():
         if call:
             paragraphs.append((f"{title}: {findings.headline(call)}", _BLACK))
             if call.flags:
                 paragraphs.append((f"Flagged: {'; '.join(call.flags)}", colours.PROBLEM))
-    for text, ink in [*paragraphs, (layer, _BLACK)]:
+    for text, ink in [*paragraphs, (layer.title, _BLACK)]:
         line = ""
         for word in text.split():
             if line and font.getlength(f"{line} {word}") > width:

@@ -1,5 +1,6 @@
-"""What layers are called, in the viewer and in exports."""
+"""What layers are called in the viewer."""
 
+from napari_histograph.rendering import layers
 from napari_histograph.results.result import Result
 
 TISSUE, PATCHES, NODES, EDGES = "Tissue", "Patches", "Graph nodes", "Graph edges"
@@ -21,10 +22,7 @@ def annotations_name(group: str) -> str:
 
 
 def main_layer(result: Result) -> str:
-    """The layer that says most about a result."""
-    if result.tiling:
-        return votes_name(result.tiling.level)
-    return evidence_name(result.call.finding) if result.call else PATCHES
+    return layers.main_layer(result).title
 
 
 def evidence_name(label: str) -> str:

@@ -28,7 +28,8 @@ from napari_histograph.files.atomic import scratch
 from napari_histograph.progress import Progress
 from napari_histograph.rendering.colours import coloured
 from napari_histograph.rendering.figure import backdrop, draw_figure, write_png
-from napari_histograph.rendering.names import main_layer
+from napari_histograph.rendering.layers import layers_of, main_layer
+from napari_histograph.rendering.layers.layer import Layer
 from napari_histograph.results.result import Call, Result
 from napari_histograph.results.storage import reviews
 from napari_histograph.results.storage.result_folder import holds_result, save_result
@@ -130,14 +131,21 @@ def _write(
         with opener() as slide:
             require_not_slide(path, slide.path)
             if format == "png":
-                layer = list(layers)[-1] if layers else main_layer(result)
-                write_png(draw_figure(result, backdrop(slide), layer), path)
+                layer = _named(result, list(layers)[-1]) if layers else main_layer(result)
+                write_png(draw_figure(layer, backdrop(slide)), path)
             elif format == "report":
                 write_report(result, slide, backdrop(slide), path, Progress())
             else:
                 from napari_histograph.exports.ome_zarr import write_ome_zarr
 
                 write_ome_zarr(result, slide, path)
+
+
+def _named(result: Result, name: str) -> Layer:
+    for layer in layers_of(result).values():
+        if name in (layer.title, layer.key):
+            return layer
+    raise SettingsError(f"There is no layer {name!r} to draw in a picture.")
 
 
 def export_all(
@@ -240,9 +248,7 @@ def _export_slide(
         progress.report("Exporting", 0.7)
         write_report(result, slide, whole := backdrop(slide), report, progress)
     progress.report("Exporting", 0.9)
-    drawn = (
-        draw_figure(result, whole, main_layer(result)) if view is None else Image.fromarray(view)
-    )
+    drawn = draw_figure(main_layer(result), whole) if view is None else Image.fromarray(view)
     write_png(drawn, picture)
     if result.features:
         write_features(result, features)

@@ -9,18 +9,26 @@ import numpy as np
 from napari.layers import Labels, Points, Shapes
 from napari.utils import Colormap, DirectLabelColormap
 
-from napari_histograph._napari.layers.graph import graph_layers
+from napari_histograph._napari.layers.graph import graph_data
 from napari_histograph._napari.layers.outlines import drawn_on
 from napari_histograph._napari.layers.placement import LayerData, at_points, placement, raster_layer
 from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.rendering import colours, names
-from napari_histograph.rendering.figure import overlay
-from napari_histograph.results import findings
+from napari_histograph.rendering.layers import layers_of, main_layer
+from napari_histograph.rendering.layers.graph import Edges, Nodes
+from napari_histograph.rendering.layers.layer import (
+    LEFT_OUT,
+    PATCHES,
+    TISSUE,
+    GradedMap,
+    LabelMap,
+    Layer,
+)
+from napari_histograph.rendering.layers.tissue import Box
 from napari_histograph.results.result import Region, Result
 from napari_histograph.results.review import Review
 from napari_histograph.slides.pyramid import lazy_pyramid
 from napari_histograph.slides.slide import Slide, SlideInfo
-from napari_histograph.slides.tiling.patch_map import Raster, paint
 
 SLIDE, DRAWING = "Slide", "Drawing"
 _KEY = "histograph"
@@ -111,42 +119,71 @@ def slide_layer(document: Document) -> LayerData:
 
 
 def overlays(result: Result) -> dict[str, LayerData]:
-    """By role, bottom first. This is slow for a large slide, and safe on any thread."""
-    layers = {names.TISSUE: _tissue(result)} | following_mask(result)
-    for role in map(names.votes_name, range(len(result.vote_levels))):
-        layers[role] = _picture(result, role)
-    if result.call and (explanation := result.explanation):
-        for level, clusters in enumerate(explanation.clusters.T, 1):
-            raster = findings.rasterise(result, clusters.astype(np.min_scalar_type(clusters.max())))
-            palette = colours.cluster_palette(clusters)
-            layers[names.clusters_name(level)] = _regions(result, raster, palette)
-        for index, label in enumerate(result.call.classes):
-            scale = float(explanation.evidence_scale[index])
-            layers[names.evidence_name(label)] = _evidence(result, index, scale)
-    for role in (names.SECOND, names.DISAGREEMENT) if result.second else ():
-        layers[role] = _picture(result, role)
-    if result.graph:
-        layers |= graph_layers(result)
-    if result.region:
-        layers[names.REGION] = region(result.slide, result.region)
-    return layers
+    """This is slow for a large slide, and safe on any thread."""
+    layers = {layer.title: layer_data(layer) for layer in layers_of(result).values()}  # by title
+    return dict(sorted(layers.items(), key=lambda entry: height(entry[0])))
+
+
+def following_mask(result: Result) -> dict[str, LayerData]:
+    """The layers that are drawn again when the user paints."""
+    following = (it for it in layers_of(result).values() if it.key in (PATCHES, LEFT_OUT))
+    return {layer.title: layer_data(layer) for layer in following}  # by title
 
 
 def so_far(result: Result) -> LayerData:
     """What says most about an unfinished result, as one picture."""
-    return _picture(result, names.main_layer(result))
+    data, style, kind = _picture(main_layer(result))
+    return data, style | {"name": "So far (provisional)"}, kind
 
 
-def _picture(result: Result, role: str) -> LayerData:
-    raster = overlay(result, role)
+def layer_data(layer: Layer) -> LayerData:
+    match layer:
+        case LabelMap() if layer.opacity:
+            data, style, kind = _labels(layer)
+        case GradedMap():
+            data, style, kind = _graded(layer)
+        case Nodes() | Edges():
+            data, style, kind = graph_data(layer)
+        case Box():
+            data, style, kind = region(layer.result.slide, layer.result.region)
+        case _:
+            data, style, kind = _picture(layer)
+    return data, style | {"name": layer.title}, kind
+
+
+def _labels(layer: LabelMap) -> LayerData:
+    palette = {n: colours.css(colour) for n, (colour, _) in layer.categories().items()}
+    raster = layer.spread(layer.values().astype(np.min_scalar_type(max(palette, default=0))))
+    # The user paints the mask itself, cell for cell, and with any label.
+    painted, info = layer.key == TISSUE, layer.result.slide
+    others = {None: palette[1] if painted else "transparent", 0: "transparent"}
+    style = {"colormap": DirectLabelColormap(color_dict=others | palette), "opacity": layer.opacity}
+    if painted:
+        return raster.values, style | placement(info, raster.cell), "labels"
+    return raster_layer(info, raster, style, "labels")
+
+
+def _graded(layer: GradedMap) -> LayerData:
+    low, high = layer.stops[[0, -1]].tolist()
+    controls, name = (layer.stops - low) / (high - low), layer.key.partition(":")[0]
+    style = {
+        "colormap": Colormap(layer.tints / 255, controls=controls, name=name),
+        "contrast_limits": (low * layer.scale(), high * layer.scale()),
+        "blending": "translucent",
+    }
+    return raster_layer(layer.result.slide, layer.spread(layer.values()), style, "image")
+
+
+def _picture(layer: Layer) -> LayerData:
     style = {"rgb": True, "blending": "translucent", "contrast_limits": (0, 255)}
-    return raster_layer(result.slide, raster, style, "image")
+    return raster_layer(layer.result.slide, layer.picture(), style, "image")
 
 
 def region(info: SlideInfo, box: Region | None) -> LayerData:
     x, y, width, height = box or (0, 0, 0, 0)
     corners = np.array([y, x]) + np.array([[0, 0], [0, 1], [1, 1], [1, 0]]) * (height, width)
     style = {
+        "name": "Region",
         "ndim": 2,
         "face_color": "transparent",
         "edge_color": colours.css(colours.REGION),
@@ -201,55 +238,3 @@ def tagged(document: Document, layers: dict[str, LayerData], shown: str) -> list
         )
         for role, (data, style, kind) in layers.items()
     ]
-
-
-def _palette(palette: dict[int, colours.Colour], other: str = "transparent") -> Any:
-    listed: dict[int | None, str] = {
-        number: colours.css(colour) for number, colour in palette.items()
-    }
-    return DirectLabelColormap(color_dict={None: other, 0: "transparent", **listed})
-
-
-def _tissue(result: Result) -> LayerData:
-    mask = result.tissue_raster
-    style = {
-        "colormap": _palette({1: colours.TISSUE}, colours.css(colours.TISSUE)),
-        "opacity": 0.25,
-    }
-    return mask.values.astype(np.uint8), style | placement(result.slide, mask.cell), "labels"
-
-
-def following_mask(result: Result) -> dict[str, LayerData]:
-    """The layers that are drawn again when the user paints."""
-    layers = {} if result.votes else {names.PATCHES: patches(result)}
-    if result.tissue.artefacts.any():
-        raster = replace(result.tissue_raster, values=result.tissue.left_out)
-        layers[names.LEFT_OUT] = _regions(result, raster, colours.LEFT_OUT)
-    return layers
-
-
-def patches(result: Result) -> LayerData:
-    """A chequerboard, in which each square is the part of the slide nearest to one patch."""
-    shade = 1 + np.ceil(result.grid.origins / result.grid.stride).sum(axis=1).astype(int) % 2
-    raster = paint(result.grid, shade.astype(np.uint8))
-    return _regions(result, raster, {1: colours.PATCHES, 2: colours.ALIKE}, opacity=0.15)
-
-
-def _regions(
-    result: Result,
-    raster: Raster,
-    palette: dict[int, colours.Colour],
-    opacity: float = colours.CLUSTER_OPACITY,
-) -> LayerData:
-    style = {"colormap": _palette(palette), "opacity": opacity}
-    return raster_layer(result.slide, raster, style, "labels")
-
-
-def _evidence(result: Result, index: int, scale: float) -> LayerData:
-    assert result.explanation is not None
-    colormap = Colormap(
-        colours.EVIDENCE_COLOURS / 255, controls=(colours.EVIDENCE_STOPS + 1) / 2, name="evidence"
-    )
-    style = {"colormap": colormap, "contrast_limits": (-scale, scale), "blending": "translucent"}
-    raster = findings.rasterise(result, result.explanation.evidence[:, index])
-    return raster_layer(result.slide, raster, style, "image")

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_histograph._napari.layers.placement import LayerData, at_points
-from napari_histograph.rendering import colours, names
+from napari_histograph.rendering import colours
+from napari_histograph.rendering.layers.graph import Edges, layers
+from napari_histograph.rendering.layers.layer import Layer
 from napari_histograph.results.result import Region, Result
 
 # More than this are a solid blot, and slow to draw.
@@ -18,14 +20,20 @@ def is_thinned(result: Result) -> bool:
     return bool(result.graph and max(len(result.graph.pairs), len(result.grid)) > MOST_DRAWN)
 
 
-def graph_layers(result: Result, view: Region | None = None) -> dict[str, LayerData]:
+def graph_layers(result: Result, view: Region) -> dict[str, LayerData]:
+    return {layer.title: graph_data(layer, view) for layer in layers(result)}  # by title
+
+
+def graph_data(layer: Layer, view: Region | None = None) -> LayerData:
     """`view` is what is on the screen; by default, the whole slide."""
+    result = layer.result
     seen = np.ones(len(result.grid), bool)
     if view and is_thinned(result):
         # With a margin, so that a small move of the view shows no bare strip.
         corner, size = np.array(view).reshape(2, 2)
         seen = (np.abs(result.grid.centres - corner - size / 2) <= 0.6 * size).all(axis=1)
-    return {names.EDGES: _edges(result, seen), names.NODES: _nodes(result, seen)}
+    data, style, kind = (_edges if isinstance(layer, Edges) else _nodes)(result, seen)
+    return data, style | {"name": layer.title}, kind
 
 
 def _thinned(wanted: NDArray[np.bool_]) -> NDArray[Any]:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from napari_histograph._napari.layers.placement import LayerData, at_points
 from napari_histograph.annotations.annotation import Annotation, ellipse, lines, through, valid
-from napari_histograph.rendering import colours, names
+from napari_histograph.rendering import colours
+from napari_histograph.rendering.layers.layer import annotations_title
 from napari_histograph.results.result import Result
 from napari_histograph.slides.slide import SlideInfo
 
@@ -27,13 +28,14 @@ def annotation_layers(
     """
     dot = _DOT_MICRONS / (info.mpp or 1)
     return {
-        names.annotations_name(group): _strokes(
+        annotations_title(group): _strokes(  # by title
+            annotations_title(group),
             info,
             [line for a in annotations if a.group == group for line in lines(a.shape, dot)],
             colour,
         )
         for group, colour in colours.group_colours(annotations).items()
-        if names.annotations_name(group) not in skip
+        if annotations_title(group) not in skip  # by title
     }
 
 
@@ -43,14 +45,15 @@ def neighbours_layer(result: Result, patch: int) -> LayerData:
     (x, y), size, centres = result.grid.coords[patch], result.grid.size, result.grid.centres
     frame = shapely.get_coordinates(shapely.box(x, y, x + size, y + size))
     spokes = [centres[[patch, other]] for other in result.graph.neighbours(patch)]
-    return _strokes(result.slide, [frame, *spokes], colours.NEIGHBOURS)
+    return _strokes("Neighbours", result.slide, [frame, *spokes], colours.NEIGHBOURS)
 
 
 def _strokes(
-    info: SlideInfo, paths: list[NDArray[np.float64]], colour: colours.Colour
+    title: str, info: SlideInfo, paths: list[NDArray[np.float64]], colour: colours.Colour
 ) -> LayerData:
     steps = np.concatenate([np.stack([path[:-1], np.diff(path, axis=0)], axis=1) for path in paths])
     style = {
+        "name": title,
         "edge_color": colours.css(colour),
         "edge_width": max(info.width, info.height) / 400,
         "vector_style": "line",

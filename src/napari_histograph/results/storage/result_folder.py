@@ -10,8 +10,9 @@ from PIL import Image
 from napari_histograph.errors import StorageError
 from napari_histograph.files.atomic import whole_folder
 from napari_histograph.files.manifest import Manifest, read_versioned, verify, write_manifest
-from napari_histograph.results.result import Call, Explanation, Graph, Region, Result, Votes
-from napari_histograph.results.storage.tables import PATCHES, TILES, write_parts
+from napari_histograph.results.parts import Explanation, Parts, Votes
+from napari_histograph.results.result import Call, Graph, Region, Result
+from napari_histograph.results.storage.tables import write_parts
 from napari_histograph.slides.slide import Pixels, SlideInfo
 from napari_histograph.slides.tiling.grid import Grid
 from napari_histograph.slides.tiling.quadtree import Tiling
@@ -20,7 +21,9 @@ from napari_histograph.slides.tissue.detection import Tissue
 # The thumbnail has no extension, so that it is never found as a slide.
 RECORD, THUMBNAIL = "result.json", "thumbnail"
 _ARRAYS, _SECOND = "layers.npz", "second"
-_PARTS = {
+_TABLES = {kind: f"{kind.noun}.csv" for kind in Parts.__subclasses__()}
+# The fields of a result that are kept as arrays.
+_STORED = {
     "tissue": Tissue,
     "grid": Grid,
     "graph": Graph,
@@ -41,10 +44,10 @@ class Record(Manifest, frozen=True):
 
 def save_result(result: Result, folder: Path, thumbnail: Pixels | None = None) -> None:
     arrays = {
-        f"{part}.{name}": value
-        for part in _PARTS
-        if getattr(result, part) is not None
-        for name, value in _fields(getattr(result, part))
+        f"{name}.{field.name}": getattr(stored, field.name)
+        for name in _STORED
+        if (stored := getattr(result, name)) is not None
+        for field in fields(stored)
     }
     record = Record(
         slide=result.slide,
@@ -55,22 +58,15 @@ def save_result(result: Result, folder: Path, thumbnail: Pixels | None = None) -
     )
     with whole_folder(folder) as staged:
         np.savez_compressed(staged / _ARRAYS, **arrays)
-        write_parts(result, staged / _table(record.call))
+        write_parts(result, staged / (table := _TABLES[type(result.parts)]))
         if thumbnail is not None:
             Image.fromarray(thumbnail).save(staged / THUMBNAIL, "JPEG", quality=85)
         if result.second:
             save_result(result.second, staged / _SECOND)
         write_manifest(record, staged / RECORD, staged / _ARRAYS)
-    # The other family's table, left by a result that this one replaced, would be taken for its own.
-    (folder / (PATCHES if record.call.rules else TILES)).unlink(missing_ok=True)
-
-
-def _table(call: Call) -> str:
-    return TILES if call.rules else PATCHES
-
-
-def _fields(part: Any) -> list[tuple[str, Any]]:
-    return [(field.name, getattr(part, field.name)) for field in fields(part)]
+    # Another family's table, left by a result that this one replaced, would be taken for its own.
+    for other in set(_TABLES.values()) - {table}:
+        (folder / other).unlink(missing_ok=True)
 
 
 def read_record(folder: Path) -> Record:
@@ -84,13 +80,13 @@ def intact_record(folder: Path) -> Record | None:
         verify(record, folder / _ARRAYS, StorageError)
     except StorageError:
         return None
-    return record if (folder / _table(record.call)).exists() else None
+    return record if any((folder / name).exists() for name in _TABLES.values()) else None
 
 
 def holds_result(folder: Path) -> bool:
     """Whether saving here would replace anything."""
     return folder.is_file() or any(
-        (folder / name).exists() for name in (RECORD, _ARRAYS, PATCHES, TILES)
+        (folder / name).exists() for name in (RECORD, _ARRAYS, *_TABLES.values())
     )
 
 
@@ -104,7 +100,7 @@ def load_result(folder: str | Path) -> Result:
         for key, value in arrays.items():
             part, name = key.split(".")
             saved.setdefault(part, {})[name] = value if value.ndim else value.item()
-    parts = {part: _PARTS[part](**values) for part, values in saved.items()}
+    parts = {part: _STORED[part](**values) for part, values in saved.items()}
     second = load_result(folder / _SECOND) if record.has_second else None
     said = {name: getattr(record, name) for name in ("slide", "call", "region", "model")}
     return Result(**said, **parts, second=second)

@@ -1,0 +1,72 @@
+"""What a second model says most, and where the two models differ."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from napari_histograph.annotations.annotation import Annotation
+from napari_histograph.rendering import colours
+from napari_histograph.rendering.layers.layer import (
+    DISAGREEMENT,
+    REGION,
+    TISSUE,
+    Category,
+    LabelMap,
+    Layer,
+    ranked,
+)
+from napari_histograph.results import findings
+from napari_histograph.results.result import Call, Result
+from napari_histograph.slides.tiling.patch_map import Raster
+
+
+def layers(result: Result, theirs: dict[str, Layer]) -> Iterator[Layer]:
+    shown = [theirs[key] for key in (TISSUE, REGION) if key in theirs] + ranked(theirs.values())[:1]
+    yield SecondModel("second", "Second model", result, rank=3, theirs=shown)
+    yield Disagreement(DISAGREEMENT, "Disagreement", result, rank=3)
+
+
+class _Compared(Layer):
+    menu = 5
+
+    def calls(self) -> dict[str, Call | None]:
+        assert self.result.second is not None
+        return super().calls() | {"Second model": self.result.second.call}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SecondModel(_Compared):
+    """`theirs` are the layers that have its call, and last its main one."""
+
+    theirs: list[Layer]
+
+    def legend(self) -> list[Category]:
+        return self.theirs[-1].legend()
+
+    def picture(self) -> Raster:
+        return self.theirs[-1].picture()
+
+    def regions(self) -> Iterator[Annotation]:
+        for region in (region for layer in self.theirs for region in layer.regions()):
+            label, name = (f"{self.title}: {text}" for text in (region.label, region.name))
+            yield replace(region, label=label, name=name)
+
+
+class Disagreement(_Compared, LabelMap):
+    alpha, opacity = 150, None
+
+    def values(self) -> NDArray[Any]:
+        return findings.disagreement(self.result)
+
+    def categories(self) -> dict[int, Category]:
+        first, second = (call.method for call in self.calls().values() if call)
+        if first == second:
+            first, second = "the first model", "the second model"
+        kinds = {
+            findings.FIRST_FINDS: Category(colours.SUPPORTS, f"only {first} finds something"),
+            findings.SECOND_FINDS: Category(colours.OPPOSES, f"only {second} finds something"),
+            findings.OTHER_CLASS: Category(colours.TISSUE, "they name different classes"),
+        }
+        return {kind: category for kind, category in kinds.items() if kind in self.values()}
