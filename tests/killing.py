@@ -21,7 +21,10 @@ import napari_histograph as hg
 OPERATIONS = ("open", "os.rename", "os.mkdir", "os.remove", "os.rmdir", "shutil.rmtree")
 name, moments, root, *arguments = sys.argv[1:]
 workflow = getattr(hg, name)
-options = {"epochs": 3, "validation_share": 0.5} if name == "train" else {}
+options = {
+    "train": {"encoder": "texture", "method": "attention", "epochs": 3, "validation_share": 0.5},
+    "extract": {"encoder": "texture"},
+}.get(name, {})
 
 
 def run(folder, kill_at=None):

@@ -83,7 +83,12 @@ def test_the_command_scores_out_of_fold_calls_and_writes_them(cohort, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"folds": 3}, {"split": "7:2:1", "preset": "compact", "tile_size": 32}], ids=str
+    "options",
+    [
+        {"folds": 3, "encoder": "texture", "method": "mean"},
+        {"split": "7:2:1", "preset": "compact", "tile_size": 32},
+    ],
+    ids=str,
 )
 def test_training_validation_and_test_share_no_patient_or_image(cohort, tmp_path, splits, options):
     folder = shutil.copytree(cohort, tmp_path / "cohort")
@@ -105,6 +110,7 @@ def test_training_validation_and_test_share_no_patient_or_image(cohort, tmp_path
             assert sum(map(len, sides)) == len(set(people))
 
 
+@pytest.mark.slow
 def test_with_labels_shuffled_between_patients_auc_is_at_chance(tmp_path):
     """A patient's slides are parts of one picture, so any leak would give the label away."""
     random, rows = np.random.default_rng(0), ["slide,label,patient"]
@@ -114,7 +120,7 @@ def test_with_labels_shuffled_between_patients_auc_is_at_chance(tmp_path):
             write_photo(tmp_path / f"{patient}-{part}.png", picture[16 * part :][:224, :224])
             rows.append(f"{patient}-{part}.png,{label},{patient}")
     (sheet := tmp_path / "labels.csv").write_text("\n".join(rows))
-    options = QUICK | {"folds": 3, "epochs": 1}
+    options = QUICK | {"folds": 3, "epochs": 1, "encoder": "texture"}
     done = hg.evaluate(sheet, tmp_path / "a", **options)
     honest = done.methods["diffpool"].scores["auc"]
     leaky = hg.evaluate(sheet, tmp_path / "b", patients="none", **options)
@@ -124,9 +130,7 @@ def test_with_labels_shuffled_between_patients_auc_is_at_chance(tmp_path):
     assert "diffpool is no better than chance" in done.caveats[0]
 
 
-def test_a_stopped_run_resumes_and_ends_as_if_it_had_not_been(
-    cohort, tmp_path, splits, monkeypatch
-):
+def test_a_stopped_run_resumes_and_ends_as_if_it_had_not_been(bags, tmp_path, splits, monkeypatch):
     options, progress = QUICK | {"seed": 71, "method": "rmdl"}, hg.Progress()
 
     def listen(step):
@@ -134,31 +138,29 @@ def test_a_stopped_run_resumes_and_ends_as_if_it_had_not_been(
             progress.stop.set()
 
     with pytest.raises(Cancelled, match="start again"):
-        hg.evaluate(cohort, tmp_path / "a", progress=replace(progress, listener=listen), **options)
+        hg.evaluate(bags, tmp_path / "a", progress=replace(progress, listener=listen), **options)
     assert not (tmp_path / "a").exists()
     splits.clear()
-    hg.evaluate(cohort, tmp_path / "a", **options)
+    hg.evaluate(bags, tmp_path / "a", **options)
     assert len(splits) == 1
     monkeypatch.setattr(experiment, "code_version", str)  # So that no fold is found again.
-    hg.evaluate(cohort, tmp_path / "b", **options)
+    hg.evaluate(bags, tmp_path / "b", **options)
     assert len(splits) == 3
     assert (tmp_path / "a/calls.csv").read_text() == (tmp_path / "b/calls.csv").read_text()
 
 
-def test_another_evaluation_or_an_edited_table_is_replaced_only_when_asked(
-    cohort, tmp_path, splits
-):
+def test_another_evaluation_or_an_edited_table_is_replaced_only_when_asked(bags, tmp_path, splits):
     for _ in range(2):
-        hg.evaluate(cohort, tmp_path, **QUICK)
+        hg.evaluate(bags, tmp_path, **QUICK)
     splits.clear()
     with pytest.raises(OccupiedError, match="another evaluation"):
-        hg.evaluate(cohort, tmp_path, seed=3, **QUICK)
+        hg.evaluate(bags, tmp_path, seed=3, **QUICK)
     assert not splits
     (tmp_path / "scores.csv").write_text("mine")
     with pytest.raises(OccupiedError, match="edited"):
-        hg.evaluate(cohort, tmp_path, **QUICK)
+        hg.evaluate(bags, tmp_path, **QUICK)
     assert (tmp_path / "scores.csv").read_text() == "mine"
-    hg.evaluate(cohort, tmp_path, overwrite=True, **QUICK)
+    hg.evaluate(bags, tmp_path, overwrite=True, **QUICK)
     assert "diffpool" in (tmp_path / "scores.csv").read_text()
 
 
@@ -174,6 +176,7 @@ def test_names_stay_text_and_a_lone_patient_is_trained_on_but_not_scored(tmp_pat
     assert set(pd.read_csv(tmp_path / "out/calls.csv").label) == {"'=1+1", "<i>"}
 
 
+@pytest.mark.slow
 def test_a_slide_that_one_method_cannot_use_is_tested_by_none(cohort, tmp_path):
     folder, scrap = shutil.copytree(cohort, tmp_path / "cohort"), glass(900, 900)
     scrap[300:450, 300:450] = field(150)
@@ -267,6 +270,7 @@ def test_a_rare_class_is_not_taken_for_unfamiliar():
     assert is_outlier(known, {"look": slides[1] - 2})
 
 
+@pytest.mark.slow
 def test_a_model_with_no_pixel_size_is_tested_on_slides_only_once_it_is_given(cohort, tmp_path):
     for number in range(4):
         pixels = field(tumour=number % 2, seed=400 + number)

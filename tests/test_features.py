@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import timm
 import torch
-from drawings import field, write_photo, write_tiff
+from drawings import field, write_cohort, write_photo, write_tiff
 from PIL import Image
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torchvision.transforms.functional import normalize, to_tensor
@@ -101,7 +101,8 @@ def test_each_quarter_is_encoded_once_and_each_tile_decoded_once(tmp_path, encod
     assert sorted(decoded) == list(np.ndindex(5, 5))
 
 
-def test_a_second_run_a_copy_and_another_classifier_encode_nothing(cohort, tmp_path, encoded):
+def test_a_second_run_a_copy_and_another_classifier_encode_nothing(tmp_path, encoded):
+    cohort = write_cohort(tmp_path / "c", 4)
     hg.train(cohort, tmp_path / "a", epochs=1)
     assert encoded
     encoded.clear()
@@ -169,6 +170,7 @@ def test_running_out_of_memory_halves_the_batch(tmp_path, monkeypatch, empty_cac
     assert found.features.values[-1] == pytest.approx(plain(PICTURE[-224:, -224:]), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_cancelled_extraction_writes_no_file_and_resumes(tmp_path, encoded, monkeypatch):
     path, progress = write_tiff(tmp_path / "a.tif", np.tile(field(448), (5, 5, 1))), hg.Progress()
     stopping = replace(progress, listener=lambda step: step.fraction > 0.4 and progress.stop.set())
@@ -203,6 +205,7 @@ def test_other_features_are_not_replaced_unasked(tmp_path):
     assert hg.extract(path, out, overlap=0, overwrite=True).patches == 6
 
 
+@pytest.mark.slow
 def test_a_failed_download_is_named_and_nothing_is_written(slide, tmp_path):
     offline = os.environ | {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
     command = [sys.executable, "-m", "napari_histograph", "extract", slide, "--out", tmp_path / "o"]

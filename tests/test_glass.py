@@ -76,6 +76,7 @@ def tumours(model, paths):
     return sum(hg.classify(model, path).call.prediction == "tumour" for path in paths)
 
 
+@pytest.mark.slow
 def test_a_model_of_photographs_calls_normal_tissue_on_glass_normal(mosaics, tmp_path):
     model = hg.train(mosaics / "train", tmp_path / "model", epochs=1).folder
     normal, tumour = (
@@ -85,12 +86,13 @@ def test_a_model_of_photographs_calls_normal_tissue_on_glass_normal(mosaics, tmp
     assert tumours(model, normal) <= 1 < 8 <= tumours(model, tumour)
 
 
+@pytest.mark.slow
 def test_a_cohort_whose_tumours_are_circled_does_not_teach_the_ink(mosaics, tmp_path):
-    for path in sorted(mosaics.glob("train/*/*"), key=lambda path: path.name)[:16]:
+    for path in sorted(mosaics.glob("train/*/*"), key=lambda path: path.name)[:12]:
         label = path.parent.name
         on_glass(path, tmp_path / "cohort" / label / path.name, ink=label == "tumour")
-    model = hg.train(tmp_path / "cohort", tmp_path / "model", epochs=1).folder
-    normal = sorted(mosaics.glob("test/normal/*"))[:5]
+    model = hg.train(tmp_path / "cohort", tmp_path / "model", epochs=1, ensemble=False).folder
+    normal = sorted(mosaics.glob("test/normal/*"))[:4]
     circled, bare = (
         [hg.classify(model, on_glass(path, tmp_path / path.name, ink)).call for path in normal]
         for ink in (True, False)

@@ -85,6 +85,7 @@ def test_a_tiny_or_thin_image_gets_a_call_and_exports(model, tmp_path, shape):
         assert hg.export(result, format, tmp_path / format).exists()
 
 
+@pytest.mark.slow
 def test_one_picture_in_every_pixel_format_gets_the_same_patches_and_call(model, tmp_path):
     image = Image.fromarray(section()[0][300:900, :1000]).quantize(256)
     rgb, exif = image.convert("RGB"), Image.Exif()
@@ -147,7 +148,8 @@ def test_a_large_slide_gets_a_close_provisional_call_before_its_graph(model, sli
     assert seen[0].call.probabilities == pytest.approx(final.call.probabilities, abs=0.02)
 
 
-def test_with_local_weights_nothing_touches_the_network(cohort, slide, tmp_path):
+@pytest.mark.slow
+def test_with_local_weights_nothing_touches_the_network(tmp_path):
     code = (
         "import sys; cohort, slide, out, weights = sys.argv[1:]\n"
         "def refuse(event, _):\n"
@@ -161,7 +163,16 @@ def test_with_local_weights_nothing_touches_the_network(cohort, slide, tmp_path)
     bare = os.environ | {
         name: str(tmp_path / name) for name in ("HF_HUB_CACHE", "HISTOGRAPH_CACHE")
     }
-    command = [sys.executable, "-c", code, cohort, slide, tmp_path / "m", weights]
+    cohort = write_cohort(tmp_path / "c", 2)
+    command = [
+        sys.executable,
+        "-c",
+        code,
+        cohort,
+        next(cohort.rglob("*.tif")),
+        tmp_path / "m",
+        weights,
+    ]
     assert subprocess.check_output(command, env=bare, text=True) == "r\n"
 
 
@@ -178,6 +189,7 @@ def test_failed_slides_get_no_prediction_and_stop_no_other(model, tmp_path):
     assert {path: path.read_bytes() for path in (tmp_path / "in").iterdir()} == before
 
 
+@pytest.mark.slow
 def test_a_model_with_no_pixel_size_asks_for_it_before_a_scanned_slide(model, slide, tmp_path):
     photographs = write_cohort(tmp_path / "c", patients=20, mpp=None)
     blind = hg.train(photographs, tmp_path / "m", epochs=12).folder
@@ -210,11 +222,11 @@ def test_a_changed_slide_never_shows_its_stale_call(model, tmp_path):
 
 
 def test_another_models_results_and_an_edited_table_are_not_replaced(
-    cohort, model, slide, tmp_path
+    voting_model, model, slide, tmp_path
 ):
     hg.predict(model, slide, tmp_path / "out")
     with pytest.raises(StorageError, match="another model's results"):
-        hg.predict(hg.train(cohort, tmp_path / "m", epochs=1).folder, slide, tmp_path / "out")
+        hg.predict(voting_model, slide, tmp_path / "out")
     sheet = tmp_path / "out/predictions.csv"
     for edited in (
         sheet.read_text().replace("flags", "flags,mine"),

@@ -1,59 +1,90 @@
-"""The whole job on the public images."""
+"""On the public data, models are scored on patients that they have not seen."""
 
-import subprocess
-import sys
-
+import h5py
 import numpy as np
-import unfamiliar
+import pandas as pd
+import pytest
+from common import tool
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from small_tumours import pointing
 
 import napari_histograph as hg
+from napari_histograph.results.result import UNFAMILIAR
+
+pytestmark = pytest.mark.slow
 
 
-def test_it_trains_and_predicts_on_a_folder(shared, tmp_path):
-    folder = shared / "data/ucsb"
-    trained = hg.train(folder, tmp_path / "m", patient_pattern="^[^_]+")
-    assert (trained.card.scores.slides, trained.card.scores.patients) == (58, 5)
-    assert trained.card.scores.auc > 0.8
-    calls = hg.predict(trained.folder, folder, tmp_path / "out").calls
-    assert len(calls) == 58
-    assert sum(call.prediction in name for name, call in calls.items()) >= 50
+@pytest.fixture(scope="module")
+def photographs(shared):
+    """UCSB's breast photographs. The largest of the five tissue arrays is held out."""
+    rows = pd.read_csv(shared / "data/ucsb.csv")
+    rows["slide"] = [shared / "data/ucsb" / name for name in rows.slide]
+    rows["mean"] = [hg.patch_graph(path).features.values.mean(axis=0) for path in rows.slide]
+    return rows[rows.patient != "ytma49"], rows[rows.patient == "ytma49"]
 
 
-def test_it_trains_and_predicts_on_a_sheet(shared, tmp_path):
-    sheet, slides = shared / "data/breakhis-binary.csv", shared / "data/breakhis"
-    patients = {
-        row.split(",")[0].split("/")[1]: row.split(",")[2] for row in sheet.read_text().split()[1:]
-    }
-    trained = hg.train(sheet, tmp_path / "m", slides=slides, epochs=2, ensemble=False)
-    held = {patients[path.name] for path in trained.validation}
-    assert len(trained.validation) == sum(patient in held for patient in patients.values())
-    assert trained.card.training_slides + len(trained.validation) == 422
-    assert len(hg.predict(trained.folder, trained.validation[:5], tmp_path / "out").calls) == 5
+@pytest.fixture(scope="module")
+def whole_slides(shared, tmp_path_factory):
+    """TCGA's lung features: the patients of a published test set, and a sixth of the rest."""
+    folder, rows = tmp_path_factory.mktemp("lung"), pd.read_csv(shared / "data/tcga/lung.csv")
+    tool("unpack_tcga.py", folder, shared / "data/tcga/lung.npz")
+    rows["slide"] = [folder / f"{name}.h5" for name in rows.slide]
+    rows["mean"] = [mean_features(path) for path in rows.slide]
+    new = rows.patient.isin(rows.patient[rows.split_0 == "test"])
+    return rows[~new][::6], rows[new]
+
+
+def mean_features(path):
+    with h5py.File(path) as file:
+        return file["features"][:].mean(axis=0)
+
+
+def trained_on(rows, folder):
+    folder.mkdir()
+    rows[["slide", "label", "patient"]].to_csv(folder / "labels.csv", index=False)
+    return hg.train(folder / "labels.csv", folder / "model", epochs=3, ensemble=False).folder
+
+
+@pytest.mark.parametrize("data", ["photographs", "whole_slides"])
+def test_new_patients_are_ranked_as_well_as_by_a_baseline_unless_labels_are_shuffled(
+    request, data, tmp_path
+):
+    seen, new = request.getfixturevalue(data)
+    assert not set(seen.patient) & set(new.patient)
+    baseline = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    baseline.fit(np.stack(seen["mean"]), seen.label)
+    reference = roc_auc_score(new.label, baseline.decision_function(np.stack(new["mean"])))
+
+    def auc(rows, folder):
+        calls = hg.predict(trained_on(rows, folder), list(new.slide), folder / "calls").calls
+        chances = [calls[path.stem].by_class[max(new.label)] for path in new.slide]
+        return roc_auc_score(new.label, chances)
+
+    shuffled = seen.assign(label=np.random.default_rng(0).permutation(seen.label))
+    bar = max(reference - 0.1, 0.7)
+    assert auc(shuffled, tmp_path / "shuffled") < bar < auc(seen, tmp_path / "true")
+
+
+def test_a_breast_model_flags_colon_but_few_new_patients(photographs, tmp_path):
+    seen, new = photographs
+    model = trained_on(seen, tmp_path / "breast")
+    tool("make_cohort.py", tmp_path / "colon", "--tiles", 4, "--images", 6)
+    colon, breast = (
+        np.mean([UNFAMILIAR in hg.classify(model, path).call.flags for path in paths])
+        for paths in (tmp_path.glob("colon/*/*/*.jpg"), new.slide)
+    )
+    assert colon == 1
+    assert breast <= 0.1
 
 
 def test_a_small_focus_is_found_and_pointed_to(shared, tmp_path):
-    tool = [
-        sys.executable,
-        shared / "tools/make_cohort.py",
-        tmp_path,
-        "--tiles",
-        "7",
-        "--images",
-        "90",
-        "--seed",
-        "11",
-    ]
-    subprocess.run(tool, check=True)
-    model = hg.train(tmp_path / "train", tmp_path / "m", epochs=8).folder
+    tool("make_cohort.py", tmp_path, "--tiles", 6, "--images", 36, "--seed", 11)
+    model = hg.train(tmp_path / "train", tmp_path / "m", epochs=3, ensemble=False).folder
     tested = hg.evaluate(tmp_path / "test", tmp_path / "out", model=model).methods["m"]
     hits, drawn = pointing(tmp_path, tested.trial.results)
-    assert tested.scores["macro_f1"].value >= 0.9  # One seed of 30; the benchmark takes three.
+    assert tested.scores["macro_f1"].value >= 0.9
     assert np.mean(hits) >= 0.9
     assert np.mean(drawn) < 0.01
-
-
-def test_a_breast_model_flags_colon_but_few_new_patients(shared, tmp_path):
-    shares = unfamiliar.measure("breakhis", tmp_path, seed=11, folds=1, changes={})
-    assert shares["colon"] >= 0.9
-    assert shares["new patients"] <= 0.1

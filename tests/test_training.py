@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from drawings import field, glass, write_cohort, write_photo
+from drawings import field, glass, write_bags, write_cohort, write_photo
 from scipy.special import softmax
 from sklearn.metrics import log_loss
 from sklearn.utils.class_weight import compute_sample_weight
@@ -31,15 +31,16 @@ def stopping(when):
     return replace(progress, listener=lambda event: when(event) and progress.stop.set())
 
 
-def test_a_seed_repeats_the_run_whatever_else_draws_random_numbers(cohort, tmp_path):
-    meddling = hg.Progress(lambda _: torch.rand(1))
-    first = hg.train(cohort, tmp_path / "a", epochs=2, seed=5).card
-    again = hg.train(cohort, tmp_path / "b", epochs=2, seed=5, progress=meddling).card
-    other = hg.train(cohort, tmp_path / "c", epochs=2, seed=6).card
+def test_a_seed_repeats_the_run_whatever_else_draws_random_numbers(bags, tmp_path):
+    meddling, options = hg.Progress(lambda _: torch.rand(1)), {"epochs": 2, "validation_share": 0.5}
+    first = hg.train(bags, tmp_path / "a", **options, seed=5).card
+    again = hg.train(bags, tmp_path / "b", **options, seed=5, progress=meddling).card
+    other = hg.train(bags, tmp_path / "c", **options, seed=6).card
     assert first == again
     assert first.checksum != other.checksum
 
 
+@pytest.mark.slow
 def test_the_saved_model_is_the_epoch_of_lowest_validation_loss(cohort, tmp_path):
     scrambled = tmp_path / "labels.csv"
     rows = [f"{path},{'ab'[n % 2]}" for n, path in enumerate(sorted(cohort.rglob("*.tif")))]
@@ -55,7 +56,8 @@ def test_the_saved_model_is_the_epoch_of_lowest_validation_loss(cohort, tmp_path
 
 
 def test_training_ends_once_every_slide_is_called_right(cohort, tmp_path):
-    losses = [e.validation_loss for e in hg.train(cohort, tmp_path, epochs=200).card.history]
+    history = hg.train(cohort, tmp_path, epochs=200, ensemble=False).card.history
+    losses = [epoch.validation_loss for epoch in history]
     assert len(losses) < 30
     assert losses[-1] < losses[-11] < 0.01
 
@@ -82,26 +84,29 @@ def test_class_weights_work_with_one_slide_a_step():
     assert Blind.network.bias.softmax(dim=0).tolist() == pytest.approx([0.5, 0.5], abs=0.08)
 
 
-def test_stopping_keeps_the_best_model_so_far(cohort, slide, tmp_path):
+def test_stopping_keeps_the_best_model_so_far(bags, tmp_path):
     progress = stopping(lambda event: isinstance(event, Epoch) and event.number == 3)
-    stopped = hg.train(cohort, tmp_path / "a", epochs=50, progress=progress).card
-    assert stopped.checksum == hg.train(cohort, tmp_path / "b", epochs=3).card.checksum
+    stopped = hg.train(
+        bags, tmp_path / "a", epochs=50, validation_share=0.5, progress=progress
+    ).card
+    short = hg.train(bags, tmp_path / "b", epochs=3, validation_share=0.5).card
+    assert stopped.checksum == short.checksum
     assert "stopped early" in stopped.caveats[0]
 
 
-def test_stopping_before_the_first_epoch_leaves_the_old_model(cohort, model, tmp_path):
+def test_stopping_before_the_first_epoch_leaves_the_old_model(bags, model, tmp_path):
     folder = shutil.copytree(model, tmp_path / "m")
     with pytest.raises(Cancelled):
-        hg.train(cohort, folder, overwrite=True, progress=stopping(lambda e: e.stage == "Training"))
+        hg.train(bags, folder, overwrite=True, progress=stopping(lambda e: e.stage == "Training"))
     assert (folder / "model.json").read_text() == (model / "model.json").read_text()
 
 
-def test_a_model_is_replaced_only_when_asked_and_the_users_notes_stay(cohort, model, tmp_path):
+def test_a_model_is_replaced_only_when_asked_and_the_users_notes_stay(bags, model, tmp_path):
     folder = shutil.copytree(model, tmp_path / "m")
     (folder / "notes.txt").write_text("mine")
     with pytest.raises(StorageError, match="--overwrite"):
-        hg.train(cohort, folder)
-    hg.train(cohort, folder, epochs=1, overwrite=True)
+        hg.train(bags, folder)
+    hg.train(bags, folder, epochs=1, ensemble=False, overwrite=True)
     assert {p.name for p in folder.iterdir()} == {"model.json", "weights.safetensors", "notes.txt"}
     assert json.loads((folder / "model.json").read_text())["settings"]["epochs"] == 1
 
@@ -122,12 +127,10 @@ def test_a_model_names_no_slide_patient_or_path(model, cohort):
     ],
     ids=str,
 )
-def test_each_classifier_learns_unseen_slides(cohort, tmp_path, options):
-    folder = hg.train(cohort, tmp_path / "m", epochs=12, ensemble=False, **options).folder
-    unseen = [
-        write_photo(tmp_path / f"{n}.png", field(tumour=n % 2, seed=100 + n)) for n in range(6)
-    ]
-    calls = hg.predict(folder, unseen, tmp_path / "out", slide_mpp=0.5).calls
+def test_each_classifier_learns_unseen_slides(bags, tmp_path, options):
+    folder = hg.train(bags, tmp_path / "m", epochs=12, ensemble=False, **options).folder
+    unseen = write_bags(tmp_path, [0, 1] * 3, seed=1)
+    calls = hg.predict(folder, unseen, tmp_path / "out").calls
     assert [call.prediction for call in calls.values()] == ["normal", "tumour"] * 3
 
 
@@ -167,7 +170,7 @@ def test_bad_slides_are_left_out_by_name_and_a_rare_class_is_not_scored(cohort, 
     (folder / "normal/p0/broken.tif").write_text("not a slide")
     write_photo(folder / "normal/p0/blank.png", glass())
     write_photo(folder / "rare/p50/one.png", field(seed=50))
-    trained = hg.train(folder, tmp_path / "m", epochs=1, slide_mpp=0.5)
+    trained = hg.train(folder, tmp_path / "m", epochs=1, ensemble=False, slide_mpp=0.5)
     assert [failure.path.name for failure in trained.failures] == ["broken.tif", "blank.png"]
     assert trained.card.classes == ("normal", "rare", "tumour")
     assert trained.card.caveats[-1].endswith("rare.")
@@ -188,9 +191,9 @@ def test_one_class_or_an_empty_folder_is_refused_before_any_work(tmp_path, empty
     assert not list(empty_cache.iterdir())
 
 
-def test_a_diverging_loss_is_reported_and_nothing_is_saved(cohort, tmp_path):
+def test_a_diverging_loss_is_reported_and_nothing_is_saved(bags, tmp_path):
     with pytest.raises(ModelError, match="diverged"):
-        hg.train(cohort, tmp_path / "m", learning_rate=1e20)
+        hg.train(bags, tmp_path / "m", learning_rate=1e20)
     assert not (tmp_path / "m").exists()
 
 

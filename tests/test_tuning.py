@@ -2,6 +2,7 @@
 
 import copy
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import timm
@@ -37,6 +38,7 @@ def test_winograds_convolution_is_the_direct_one(count, height, width, bias):
     assert relative_error(WinogradConv(conv)(images), conv(images)) < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*CONVOLUTIONAL.values(), "resnet26d"])
 @torch.no_grad()
 def test_a_tuned_network_gives_the_plain_ones_features(name):
@@ -83,10 +85,15 @@ def test_vgg_pools_only_by_whole_factors_as_mps_demands(monkeypatch, side):
     assert relative_error(building._PooledTimm(plain, False)(images), expected) < 1e-5
 
 
-def test_extracting_leaves_torchs_thread_count_as_it_was(tmp_path, empty_cache):
-    before = torch.get_num_threads()
-    hg.patch_graph(write_photo(tmp_path / "a.png", field()))
+def test_two_threads_give_the_features_of_one_and_leave_torchs_count_as_it_was(
+    tmp_path, monkeypatch, request
+):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    path, features = write_photo(tmp_path / "a.png", field()), []
+    for count in (1, 2):
+        monkeypatch.setenv("HISTOGRAPH_CACHE", str(tmp_path / str(count)))
+        torch.set_num_threads(count)
+        features.append(hg.patch_graph(path, device="cpu", precision="float32").features.values)
+    assert features[1] == pytest.approx(features[0], abs=1e-3)
     with ThreadPoolExecutor(1) as later:
-        assert (torch.get_num_threads(), later.submit(torch.get_num_threads).result()) == (
-            before,
-        ) * 2
+        assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == 2

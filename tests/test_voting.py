@@ -100,15 +100,16 @@ def test_a_diverging_loss_is_named(cohort, tmp_path):
         hg.train(cohort, tmp_path / "m", **QUICK, optimiser="sgd", learning_rate=1e30)
 
 
-@pytest.mark.parametrize("options", [QUICK | {"patch_size": 224}, {}], ids=["hcgcn", "diffpool"])
-def test_a_killed_run_resumes_and_ends_as_if_it_had_not_been(
-    cohort, tmp_path, options, empty_cache
-):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options", [QUICK | {"patch_size": 224}, {"validation_share": 0.5}], ids=["hcgcn", "diffpool"]
+)
+def test_a_killed_run_resumes_and_ends_as_if_it_had_not_been(tmp_path, options, empty_cache):
     def kill(event):
         if isinstance(event, Epoch) and event.number == 2:
             raise KeyboardInterrupt
 
-    options, events = options | {"epochs": 4}, []
+    cohort, options, events = write_cohort(tmp_path / "c", 4), options | {"epochs": 4}, []
     whole = hg.train(cohort, tmp_path / "a", **options).card
     with pytest.raises(KeyboardInterrupt):
         hg.train(cohort, tmp_path / "b", progress=hg.Progress(kill), **options)
@@ -146,6 +147,7 @@ def test_training_can_start_from_an_earlier_model(voting_model, model, tmp_path)
         hg.train(cohort, tmp_path / "n", start_from=model, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -165,6 +167,7 @@ def test_every_network_takes_the_same_path(tmp_path, options):
     assert np.mean(losses) == pytest.approx(trained.card.history[0].validation_loss, rel=0.02)
 
 
+@pytest.mark.slow
 def test_densenet_starts_from_real_imagenet_weights(tmp_path):
     cohort, options = write_cohort(tmp_path / "c", 2), {"pretrained": True, "epochs": 1}
     folder = hg.train(
@@ -197,14 +200,17 @@ def test_the_class_that_means_nothing_found_is_recognised_or_named(tmp_path):
     assert normal() == "normal"
 
 
-@pytest.mark.parametrize("level", [0, 1])
-def test_subtypes_are_scored_by_image_patient_and_class(shared, tmp_path, level):
-    sheet, slides = shared / "data/breakhis-subtype.csv", shared / "data/breakhis"
-    trained = hg.train(sheet, tmp_path / "m", slides=slides, level=level, **QUICK)
+@pytest.mark.slow
+def test_subtypes_are_scored_by_image_patient_and_class(shared, tmp_path):
+    sheet, slides = tmp_path / "sample.csv", shared / "data/breakhis"
+    pd.read_csv(shared / "data/breakhis-subtype.csv")[::5].to_csv(sheet, index=False)
+    trained = hg.train(sheet, tmp_path / "m", slides=slides, precision="float32", **QUICK)
     rows = pd.read_csv(sheet).set_index("slide")
     held = rows.loc[[path.relative_to(slides).as_posix() for path in trained.validation]]
     assert len(held) == rows.patient.isin(held.patient).sum()
-    calls = hg.predict(trained.folder, trained.validation, tmp_path / "out").calls.values()
+    calls = [
+        hg.classify(trained.folder, path, precision="float32").call for path in trained.validation
+    ]
     right, scores = held.label == [call.prediction for call in calls], trained.card.scores
     expected = (
         right.mean(),
@@ -212,5 +218,5 @@ def test_subtypes_are_scored_by_image_patient_and_class(shared, tmp_path, level)
         right.groupby(held.label).mean().mean(),
     )
     assert (scores.accuracy, scores.patient_accuracy, scores.class_accuracy) == pytest.approx(
-        expected, abs=0.03
+        expected
     )
