@@ -14,7 +14,7 @@ from napari_histograph.errors import StorageError
 from napari_histograph.files.atomic import whole_folder
 from napari_histograph.rendering import colours
 from napari_histograph.rendering.layers import layers_of
-from napari_histograph.rendering.layers.layer import Category, GradedMap, LabelMap, Map
+from napari_histograph.rendering.layers.layer import Category, GradedMap, LabelMap
 from napari_histograph.results.result import Result
 from napari_histograph.slides.slide import Level, Slide
 from napari_histograph.slides.tiling.patch_map import Raster
@@ -52,7 +52,8 @@ def write_ome_zarr(result: Result, slide: Slide, path: Path) -> None:
     folder = root.create_group("labels", attributes={"labels": list(labels)})
     for name, (raster, meanings) in labels.items():
         group = folder.create_group(name)
-        _write_image(group, name, raster.stretched(shape).astype(np.uint16)[None], result)
+        values = raster.values if raster.values.shape == shape else raster.stretched(shape)
+        _write_image(group, name, values.astype(np.uint16)[None], result)
         group.attrs["image-label"] = {
             "version": _VERSION,
             "colors": [{"label-value": n, "rgba": [*c, 255]} for n, (c, _) in meanings.items()],
@@ -67,15 +68,16 @@ def write_ome_zarr(result: Result, slide: Slide, path: Path) -> None:
 
 def _labels(result: Result) -> Iterator[tuple[str, Raster, Mapping[int, Category]]]:
     """Each label image's name, values and categories."""
-    maps = [it for it in layers_of(result).values() if isinstance(it, Map) and it.labelled]
-    for name, (first, *others) in groupby(maps, lambda layer: layer.key.partition(":")[0]):
-        if isinstance(first, LabelMap):
-            yield name, first.spread(first.values()), first.categories()
-        elif graded := [it for it in (first, *others) if isinstance(it, GradedMap)]:
+    for name, alike in groupby(layers_of(result).values(), lambda it: it.key.partition(":")[0]):
+        layers = list(alike)
+        for layer in layers:
+            if isinstance(layer, LabelMap) and layer.labelled:
+                yield layer.key, layer.spread(layer.values()), layer.categories()
+        if graded := [layer for layer in layers if isinstance(layer, GradedMap)]:
             strengths = np.stack([layer.strengths() for layer in graded])
             strongest = (strengths.argmax(0) + 1) * (strengths.max(0) >= graded[0].threshold)
             categories = dict(enumerate((layer.category() for layer in graded), 1))
-            yield name, first.spread(strongest), categories
+            yield name, graded[0].spread(strongest), categories
     if drawn := result.review.annotations:
         groups, size = colours.group_colours(drawn), (result.slide.width, result.slide.height)
         values = np.zeros(result.tissue.mask.shape, np.uint16)

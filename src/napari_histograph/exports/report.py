@@ -40,7 +40,6 @@ def write_report(
         notice=NOTICE,
         second_opinion=findings.second_opinion(result),
         figures=figures,
-        tally=result.parts.tally(),
         regions=[
             (x, y, _jpeg(Image.fromarray(slide.picture(x, y, width, height, size))))
             for x, y, width, height in result.parts.boxes[peaks].tolist()

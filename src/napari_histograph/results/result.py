@@ -12,9 +12,8 @@ from pydantic import BaseModel, Field
 
 from napari_histograph.errors import ModelError, StorageError
 from napari_histograph.files.discovery import fold_case
-from napari_histograph.results.parts import Explanation as Explanation
-from napari_histograph.results.parts import Parts, Patches, Tiles, VoteLevel
-from napari_histograph.results.parts import Votes as Votes
+from napari_histograph.results.fusion import fuse
+from napari_histograph.results.parts import Parts, patches, tiles
 from napari_histograph.results.review import Review
 from napari_histograph.slides.slide import SlideInfo
 from napari_histograph.slides.tiling.grid import Grid
@@ -23,7 +22,6 @@ from napari_histograph.slides.tiling.quadtree import Tiling
 from napari_histograph.slides.tissue.detection import Tissue
 from napari_histograph.slides.tissue.glass import Glass
 
-NOTHING_FOUND = ("normal", "benign", "negative")
 CLOSE_CALL, RULES_DISAGREE = "close call", "rules disagree"
 UNFAMILIAR = "unlike the training slides"
 # x, y, width and height.
@@ -170,6 +168,45 @@ def percent(probability: float) -> str:
 
 
 @dataclass(frozen=True, eq=False)
+class Explanation:
+    """Why a graph model made its call.
+
+    Attributes:
+        evidence: (N, classes) signed; its mean over patches is the slide's centred logit.
+        evidence_scale: (classes,) the evidence drawn at full strength, fixed by the model.
+        clusters: (N, levels) numbered from 1. Each lies wholly within one of the next level.
+        remoteness: (N, levels) a patch's distance from the mean features of its cluster.
+    """
+
+    evidence: NDArray[np.float32]
+    evidence_scale: NDArray[np.float32]
+    clusters: NDArray[np.int32]
+    remoteness: NDArray[np.float32]
+
+    def typical_patches(self, level: int, cluster: int, count: int) -> NDArray[np.intp]:
+        """The patches nearest to their cluster's mean, nearest first. Levels count from 1."""
+        members = np.flatnonzero(self.clusters[:, level - 1] == cluster)
+        return members[np.argsort(self.remoteness[members, level - 1], kind="stable")[:count]]
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """(N, classes) what each tile said, and (N,) whether it was among those that made the call."""
+
+    probabilities: NDArray[np.float64]
+    deciding: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class VoteLevel(Votes):
+    """One level of the quad-tree. Above the model's own level, a tile has its parts' fused vote."""
+
+    tiling: Tiling
+    winners: NDArray[np.int64]
+    parents: NDArray[np.int64]  # For each tile that voted, the one of this level that holds it.
+
+
+@dataclass(frozen=True, eq=False)
 class Result:
     """Each step of the work fills in more of it. Positions are in level-0 pixels.
 
@@ -205,14 +242,19 @@ class Result:
     @cached_property
     def parts(self) -> Parts:
         """The tiles that voted or, where none did, the patches."""
-        shared = self.slide, self.tissue.mask, self.call.classes if self.call else ()
-        if self.tiling and self.votes:
-            return Tiles(*shared, self.tiling, self.votes)
-        return Patches(*shared, self.grid, self.explanation)
+        return tiles(self) if self.votes else patches(self)
 
-    @property
+    @cached_property
     def vote_levels(self) -> list[VoteLevel]:
-        return self.parts.levels if isinstance(self.parts, Tiles) else []
+        """From level 0 down to the tiles that voted; none for a graph method."""
+        if self.tiling is None or self.votes is None:
+            return []
+        levels = []
+        for tiling, parents in map(self.tiling.coarser, range(self.tiling.level + 1)):
+            fusion = fuse(self.votes.probabilities, parents)
+            deciding = np.bincount(parents, self.votes.deciding) > 0
+            levels.append(VoteLevel(fusion.means, deciding, tiling, fusion.winners, parents))
+        return levels
 
     @property
     def tissue_raster(self) -> Raster:

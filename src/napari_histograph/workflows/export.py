@@ -32,7 +32,7 @@ from napari_histograph.rendering.layers import layers_of, main_layer
 from napari_histograph.rendering.layers.layer import Layer
 from napari_histograph.results.result import Call, Result
 from napari_histograph.results.storage import reviews
-from napari_histograph.results.storage.result_folder import holds_result, save_result
+from napari_histograph.results.storage.result_folder import holds_result, save_result, write_parts
 from napari_histograph.results.storage.study import (
     holds_another_slide,
     holds_another_study,
@@ -43,7 +43,6 @@ from napari_histograph.results.storage.study import (
     spare_reviewed,
     update_predictions,
 )
-from napari_histograph.results.storage.tables import write_parts
 from napari_histograph.results.storage.worklist import worklist
 from napari_histograph.slides.slide import Pixels, Slide
 from napari_histograph.workflows.review import reopen

@@ -22,6 +22,7 @@ from napari_histograph.progress import Progress
 from napari_histograph.results.result import Call, Region, Result
 from napari_histograph.results.storage.result_folder import read_record
 from napari_histograph.results.storage.study import (
+    PREDICTIONS,
     is_outdated,
     name_results,
     note_patients,
@@ -29,7 +30,6 @@ from napari_histograph.results.storage.study import (
     spare_reviewed,
     update_predictions,
 )
-from napari_histograph.results.storage.tables import PREDICTIONS
 from napari_histograph.settings import CohortSettings, Runtime, resolve
 from napari_histograph.slides.tissue.detection import Tissue
 

@@ -10,8 +10,7 @@ from napari_histograph.rendering import colours
 from napari_histograph.rendering.colours import OPPOSES, SUPPORTS
 from napari_histograph.rendering.layers.layer import Category, GradedMap, LabelMap, Layer, Map
 from napari_histograph.results import findings
-from napari_histograph.results.parts import Explanation
-from napari_histograph.results.result import Result
+from napari_histograph.results.result import Explanation, Result
 
 
 def layers(result: Result) -> Iterator[Layer]:
@@ -33,9 +32,13 @@ class PatchMap(Map):
         return self.result.explanation
 
     def measure(self, chosen: NDArray[np.bool_]) -> dict[str, float]:
-        means = self.explanation.evidence[chosen].mean(axis=0) if self.result.explanation else ()
-        by_class = zip(self.result.parts.classes, map(float, means), strict=False)
-        return {"Patches": float(chosen.sum())} | {f"Mean evidence for {c}": m for c, m in by_class}
+        said = {"Patches": float(chosen.sum())}
+        if self.result.call and self.result.explanation:
+            means = self.explanation.evidence[chosen].mean(axis=0).tolist()
+            said |= {
+                f"Mean evidence for {c}": means[n] for n, c in enumerate(self.result.call.classes)
+            }
+        return said
 
 
 class Clusters(PatchMap, LabelMap):

@@ -28,7 +28,7 @@ class Layer:
     """One view of a result. Nothing is computed until it is drawn.
 
     Attributes:
-        key: identifies it. Layers whose keys are alike up to a colon share an OME-Zarr label image.
+        key: identifies it. Graded maps with keys alike up to a colon are one OME-Zarr label image.
         number: its level or class, if there are several of its kind.
         rank: its place among the report's figures, or 0. The first is the one that says most.
         menu: its place among the layers that the window offers, or 0.
@@ -65,8 +65,6 @@ class Layer:
 class Map(Layer):
     """A value for each part that the model judged, or for each cell of an image of the slide."""
 
-    labelled: ClassVar[bool] = True  # It is in an OME-Zarr.
-
     def values(self) -> NDArray[Any]:
         """(N,) or (rows, columns)."""
         raise NotImplementedError
@@ -95,6 +93,7 @@ class LabelMap(Map):
 
     alpha: ClassVar[int] = 127
     opacity: ClassVar[float | None] = 0.5
+    labelled: ClassVar[bool] = True  # It is in an OME-Zarr.
 
     def categories(self) -> Mapping[int, Category]:
         raise NotImplementedError
@@ -138,7 +137,8 @@ class GradedMap(Map):
         return self.values() / self.scale()
 
     def picture(self) -> Raster:
-        channels = [np.interp(self.strengths(), self.stops, channel) for channel in self.tints.T]
+        strengths = self.strengths()
+        channels = [np.interp(strengths, self.stops, channel) for channel in self.tints.T]
         return self.spread(np.stack(channels, axis=-1).astype(np.uint8))
 
     def regions(self) -> list[Annotation]:

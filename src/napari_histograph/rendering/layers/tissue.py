@@ -20,7 +20,6 @@ from napari_histograph.rendering.layers.layer import (
     LabelMap,
     Layer,
 )
-from napari_histograph.results.parts import Patches
 from napari_histograph.results.result import Result
 from napari_histograph.slides.tiling.patch_map import Raster
 from napari_histograph.slides.tissue.detection import Artefact
@@ -32,7 +31,7 @@ def layers(result: Result) -> Iterator[Layer]:
         yield LeftOut(LEFT_OUT, "Left out", result)
     if result.region:
         yield Box(REGION, "Region", result)
-    if isinstance(result.parts, Patches):
+    if not result.votes:
         yield Chequerboard(PATCHES, "Patches", result, rank=0 if result.explanation else 1)
 
 

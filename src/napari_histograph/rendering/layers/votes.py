@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.rendering import colours
 from napari_histograph.rendering.layers.layer import Category, LabelMap, Layer
-from napari_histograph.results.parts import Tiles, VoteLevel
-from napari_histograph.results.result import Result
+from napari_histograph.results.result import Result, VoteLevel
 from napari_histograph.slides.tiling.patch_map import Raster
 
 _SIDE, _LEAST_FOR_BORDERS, _BORDER = 2048, 6, 3
@@ -19,8 +18,8 @@ _DOUBTFUL, _CERTAIN = 15, 120
 
 
 def layers(result: Result) -> Iterator[Layer]:
-    if isinstance(result.parts, Tiles):
-        for n in range((last := result.parts.tiling.level) + 1):
+    if result.tiling and result.votes:
+        for n in range((last := result.tiling.level) + 1):
             yield VoteMap(f"votes_{n}", f"Votes, level {n}", result, n, rank=int(n == last))
 
 
@@ -29,8 +28,7 @@ class VoteMap(LabelMap):
 
     @property
     def votes(self) -> VoteLevel:
-        assert isinstance(self.result.parts, Tiles)
-        return self.result.parts.levels[self.number]
+        return self.result.vote_levels[self.number]
 
     def values(self) -> NDArray[Any]:
         return self.votes.winners + 1
@@ -47,7 +45,7 @@ class VoteMap(LabelMap):
 
     def measure(self, chosen: NDArray[np.bool_]) -> dict[str, float]:
         means = self.votes.probabilities[chosen].mean(axis=0).tolist()
-        by_class = zip(self.result.parts.classes, means, strict=True)
+        by_class = zip(self.result.require_call().classes, means, strict=True)
         return {"Tiles": float(chosen.sum())} | {f"Mean probability of {c}": p for c, p in by_class}
 
     def legend(self) -> list[Category]:

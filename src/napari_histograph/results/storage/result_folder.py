@@ -10,9 +10,9 @@ from PIL import Image
 from napari_histograph.errors import StorageError
 from napari_histograph.files.atomic import whole_folder
 from napari_histograph.files.manifest import Manifest, read_versioned, verify, write_manifest
-from napari_histograph.results.parts import Explanation, Parts, Votes
-from napari_histograph.results.result import Call, Graph, Region, Result
-from napari_histograph.results.storage.tables import write_parts
+from napari_histograph.files.tables import write_table
+from napari_histograph.results.parts import NOUNS
+from napari_histograph.results.result import Call, Explanation, Graph, Region, Result, Votes
 from napari_histograph.slides.slide import Pixels, SlideInfo
 from napari_histograph.slides.tiling.grid import Grid
 from napari_histograph.slides.tiling.quadtree import Tiling
@@ -21,7 +21,7 @@ from napari_histograph.slides.tissue.detection import Tissue
 # The thumbnail has no extension, so that it is never found as a slide.
 RECORD, THUMBNAIL = "result.json", "thumbnail"
 _ARRAYS, _SECOND = "layers.npz", "second"
-_TABLES = {kind: f"{kind.noun}.csv" for kind in Parts.__subclasses__()}
+_TABLES = {f"{noun}.csv" for noun in NOUNS}
 # The fields of a result that are kept as arrays.
 _STORED = {
     "tissue": Tissue,
@@ -58,15 +58,20 @@ def save_result(result: Result, folder: Path, thumbnail: Pixels | None = None) -
     )
     with whole_folder(folder) as staged:
         np.savez_compressed(staged / _ARRAYS, **arrays)
-        write_parts(result, staged / (table := _TABLES[type(result.parts)]))
+        write_parts(result, staged / (table := f"{result.parts.noun}.csv"))
         if thumbnail is not None:
             Image.fromarray(thumbnail).save(staged / THUMBNAIL, "JPEG", quality=85)
         if result.second:
             save_result(result.second, staged / _SECOND)
         write_manifest(record, staged / RECORD, staged / _ARRAYS)
     # Another family's table, left by a result that this one replaced, would be taken for its own.
-    for other in set(_TABLES.values()) - {table}:
+    for other in _TABLES - {table}:
         (folder / other).unlink(missing_ok=True)
+
+
+def write_parts(result: Result, path: Path) -> None:
+    columns = result.parts.columns
+    write_table(path, list(columns), zip(*(c.tolist() for c in columns.values()), strict=True))
 
 
 def read_record(folder: Path) -> Record:
@@ -80,14 +85,12 @@ def intact_record(folder: Path) -> Record | None:
         verify(record, folder / _ARRAYS, StorageError)
     except StorageError:
         return None
-    return record if any((folder / name).exists() for name in _TABLES.values()) else None
+    return record if any((folder / name).exists() for name in _TABLES) else None
 
 
 def holds_result(folder: Path) -> bool:
     """Whether saving here would replace anything."""
-    return folder.is_file() or any(
-        (folder / name).exists() for name in (RECORD, _ARRAYS, *_TABLES.values())
-    )
+    return folder.is_file() or any((folder / name).exists() for name in (RECORD, _ARRAYS, *_TABLES))
 
 
 def load_result(folder: str | Path) -> Result:

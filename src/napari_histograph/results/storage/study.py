@@ -1,5 +1,6 @@
 """A folder of results: which slide has which name in it, and the table that lists them."""
 
+import csv
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -12,18 +13,13 @@ from napari_histograph.files.atomic import scratch
 from napari_histograph.files.cache import locked
 from napari_histograph.files.discovery import fold_case, stem, unique_names
 from napari_histograph.files.identity import same_slide
-from napari_histograph.files.tables import write_table
+from napari_histograph.files.tables import unprotect, write_table
+from napari_histograph.results.result import Call
 from napari_histograph.results.storage.result_folder import Record, read_record, result_folders
 from napari_histograph.results.storage.reviews import add_patients, copy_notes, is_reviewed
-from napari_histograph.results.storage.tables import (
-    PREDICTIONS,
-    prediction_row,
-    predictions_header,
-    read_predictions,
-)
 from napari_histograph.slides.slide import SlideInfo
 
-_MODEL = "model"
+PREDICTIONS, _MODEL = "predictions.csv", "model"
 
 
 def read_records(folder: Path) -> dict[str, Record]:
@@ -146,13 +142,9 @@ def require_own_folder(folder: Path, model: str, classes: Sequence[str]) -> None
     calls = {name: record.call for name, record in read_records(folder).items()}
     if any(call.model != model for call in calls.values()):
         raise OccupiedError(folder, "holds another model's results")
-    header, rows = read_predictions(folder / PREDICTIONS)
-    if header not in (
-        [],
-        predictions_header(classes),
-        [*predictions_header(classes), _MODEL],
-    ) or any(
-        not prediction_row(row["slide"], calls[row["slide"]]).items() <= row.items()
+    header, rows = _read_table(folder / PREDICTIONS)
+    if header not in ([], _header(classes), [*_header(classes), _MODEL]) or any(
+        not _row(row["slide"], calls[row["slide"]]).items() <= row.items()
         for row in rows
         if row["slide"] in calls and row.get("prediction")
     ):
@@ -173,23 +165,41 @@ def update_predictions(
     `unfit` gives the reason for each slide that gets no call.
     """
     with locked(folder / PREDICTIONS):  # Two runs may share the folder.
-        _, old = read_predictions(folder / PREDICTIONS)
+        _, old = _read_table(folder / PREDICTIONS)
         old = [row for row in old if "slide" in row and row["slide"] not in gone]
         listed = {row["slide"] for row in old if row.get("prediction")} | set(new)
         records = {name: each for name, each in read_records(folder).items() if name in listed}
         rows = [
-            prediction_row(name, record.call) | {_MODEL: record.call.model}
+            _row(name, record.call) | {_MODEL: record.call.model}
             for name, record in sorted(records.items())
         ]
-        blank = dict.fromkeys(predictions_header(classes), "")
+        blank = dict.fromkeys(_header(classes), "")
         old += [
             blank | {"slide": n, "flags": f"no call: {why}"} for n, why in (unfit or {}).items()
         ]
         rows += [row for row in old if row["slide"] not in records]
-        columns = [name for row in rows for name in row] or predictions_header(classes)
-        header = predictions_header([c[2:] for c in dict.fromkeys(columns) if c.startswith("p_")])
+        columns = [name for row in rows for name in row] or _header(classes)
+        header = _header([c[2:] for c in dict.fromkeys(columns) if c.startswith("p_")])
         models = len({row[_MODEL] for row in rows if row.get(_MODEL)})
         header += [_MODEL] * (models > 1)
         cells = sorted([row.get(name, "") for name in header] for row in rows)
         write_table(folder / PREDICTIONS, header, cells)
     return models
+
+
+def _header(classes: Sequence[str]) -> list[str]:
+    return ["slide", "prediction", "flags", *(f"p_{name}" for name in classes)]
+
+
+def _row(name: str, call: Call) -> dict[str, str]:
+    cells = [name, call.prediction, "; ".join(call.flags), *map(str, call.probabilities)]
+    return dict(zip(_header(call.classes), cells, strict=True))
+
+
+def _read_table(path: Path) -> tuple[list[str], list[dict[str, str]]]:
+    """The header and the rows, which are empty if there is no such file."""
+    if not path.exists():
+        return [], []
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        header, *rows = [list(map(unprotect, row)) for row in csv.reader(file) if row] or [[]]
+    return header, [dict(zip(header, row, strict=False)) for row in rows]
