@@ -103,9 +103,9 @@ def test_workers_of_another_version_are_refused(client, slide, tmp_path, monkeyp
 
 
 def test_a_worker_that_cannot_see_the_output_folder_says_so(tmp_path):
-    batch = parallel.SlideBatch(None, None, {}, tmp_path, "", None)
+    workload = parallel.Workload(None, None, {}, tmp_path, "", None)
     with pytest.raises(StorageError, match="all machines share"):
-        parallel._remotely(batch, "run", tmp_path / "on another disk")
+        parallel._in_worker(workload, "run", tmp_path / "on another disk")
 
 
 def test_an_address_with_no_scheduler_is_named(slide, tmp_path, monkeypatch):

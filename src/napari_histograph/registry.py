@@ -9,14 +9,16 @@ class PoolingEntry:
     Attributes:
         network: the module in `methods.pooling`, and its subclass of `BagNetwork`.
         graph: whether it reads the edges.
+        clusters: whether it takes `DiffPoolSettings`.
     """
 
     network: str
     graph: bool = False
+    clusters: bool = False
 
 
 POOLING = {
-    "diffpool": PoolingEntry("diffpool:diffpool", graph=True),
+    "diffpool": PoolingEntry("diffpool:diffpool", graph=True, clusters=True),
     "attention": PoolingEntry("comparisons:AttentionPooling"),
     "mean": PoolingEntry("comparisons:MeanPooling"),
     "max": PoolingEntry("comparisons:MaxPooling"),

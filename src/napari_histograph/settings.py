@@ -1,7 +1,8 @@
-"""Every setting and its default, once."""
+"""Every setting and its default, once, in groups by what uses them."""
 
 import re
 import tomllib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_origin
 
@@ -22,8 +23,7 @@ MethodName = Literal[*POOLING, *TILES]  # type: ignore[valid-type]
 Block = Literal["plain", "residual", "forget", "full"]
 PatientSource = Literal["auto", "sheet", "subfolders", "pattern", "none"]
 Preset = Literal["gastric-he", "gastric-srs", "breast", "compact"]
-
-
+_Growth = Annotated[int, Field(ge=4, le=256, multiple_of=4)]
 _DEVICE = r"(cpu|cuda(:\d+)?)"
 
 
@@ -49,8 +49,8 @@ class Runtime(_Validated):
         return path and path.absolute()
 
 
-class Extraction(_Validated):
-    """From a slide to the features of its patches."""
+class PatchSettings(_Validated):
+    """From a slide to the pixels of its patches or tiles."""
 
     mpp: PixelSize | None = None
     patch_size: int = Field(224, ge=64, le=2048, multiple_of=2)
@@ -59,6 +59,11 @@ class Extraction(_Validated):
     background: Background = "auto"
     glass: GlassHandling = "covered"
     stain: Stain = "none"
+
+
+class Extraction(PatchSettings):
+    """And on to the patches' features."""
+
     encoder: str = "resnet18"
     encoding: Literal["quarters", "whole"] = "quarters"
 
@@ -73,30 +78,37 @@ class GraphSettings(_Validated):
     shuffle_edges: bool = False
 
 
-class NetworkSettings(_Validated):
-    """The classifier, and the networks that pool patch features."""
-
-    method: MethodName = "diffpool"
+class DiffPoolSettings(_Validated):
     network: Literal["weighted", "paper"] = "weighted"
     depth: int = Field(2, ge=1, le=4)
     clusters: int = Field(8, ge=2, le=16)
-    width: int = Field(128, ge=8, le=1024)
-    root_features: bool = True
     linear_start: bool = True
     link_loss: float = Field(0.0, ge=0)
     entropy_loss: float = Field(0.0, ge=0)
 
 
-class TileSettings(_Validated):
-    """The classifiers whose tiles vote."""
+class NetworkSettings(DiffPoolSettings):
+    """The choice of method, and what the methods that pool patch features share."""
+
+    method: MethodName = "diffpool"
+    width: int = Field(128, ge=8, le=1024)
+    root_features: bool = True
+    feature_shift: float = Field(1.0, ge=0)
+    slides_per_step: int = Field(16, ge=1, le=256)
+    ensemble: bool = True
+
+
+class HCGCNSettings(_Validated):
+    blocks: int = Field(8, ge=1, le=32)
+    growth: tuple[_Growth, ...] = Field((24, 36, 64), min_length=1, max_length=4)
+    block: Block = "full"
+
+
+class TileSettings(HCGCNSettings):
+    """What the methods whose tiles vote share."""
 
     level: int = Field(1, ge=0, le=3)
     tile_size: int = Field(64, ge=32, le=512)
-    blocks: int = Field(8, ge=1, le=32)
-    growth: tuple[Annotated[int, Field(ge=4, le=256, multiple_of=4)], ...] = Field(
-        (24, 36, 64), min_length=1, max_length=4
-    )
-    block: Block = "full"
     pretrained: bool = False
     top_fields: int = Field(2, ge=1)
     fields_per_slide: int = Field(512, ge=1)
@@ -106,17 +118,14 @@ class TileSettings(_Validated):
 
 
 class TrainingSettings(_Validated):
-    """The training loop."""
+    """What every method's training uses."""
 
     epochs: int = Field(30, ge=1, le=10_000)
     patience: int = Field(10, ge=1)
     learning_rate: float = Field(1e-3, gt=0)
     weight_decay: float = Field(1e-4, ge=0)
-    feature_shift: float = Field(1.0, ge=0)
-    slides_per_step: int = Field(16, ge=1, le=256)
     balance_patients: bool = True
     averaging: bool = True
-    ensemble: bool = True
     normal_class: str | None = None
     validation_share: float = Field(0.2, ge=0, le=0.5)
     seed: int = Field(0, ge=0, lt=2**32)
@@ -153,12 +162,33 @@ class TrainConfig(
         """Whether the method learns from the pixels of tiles, not from the features of patches."""
         return self.method in TILES
 
+    @property
+    def unused(self) -> set[str]:
+        """The settings that make no difference to what this method learns."""
+        graph, pooling = set(GraphSettings.model_fields), POOLING.get(self.method)
+        if pooling is None:
+            others = {*NetworkSettings.model_fields, *graph, "encoder", "encoding", "overlap"}
+            return others.union(HCGCNSettings.model_fields if TILES[self.method] else ()) - {
+                "method"
+            }
+        return set(TileSettings.model_fields).union(
+            () if pooling.graph else graph,
+            () if pooling.clusters else DiffPoolSettings.model_fields,
+        )
+
 
 class Settings(TrainConfig, Runtime):
     """What `train` takes."""
 
     def config(self, **changes: Any) -> TrainConfig:
         return TrainConfig(**self.model_dump(include=set(TrainConfig.model_fields)) | changes)
+
+    def warnings(self, besides: Collection[str] = ()) -> list[str]:
+        """Of unused settings that were given. Config files share them, so none is refused."""
+        preset = PRESETS.get(self.preset or "", {})
+        given = {name for name in self.model_fields_set if getattr(self, name) != preset.get(name)}
+        names = ", ".join(sorted(given.intersection(self.unused).difference(besides)))
+        return [f"Settings that {self.method} ignores: {names}."] if names else []
 
 
 class Design(_Validated):
@@ -182,6 +212,10 @@ class EvaluateSettings(Settings, Design):
 
 class ExtractSettings(Extraction, Runtime):
     """What `extract` takes."""
+
+
+class PredictSettings(CohortSettings, Runtime):
+    """What `predict` takes. The model has the rest."""
 
 
 _PAPER = {

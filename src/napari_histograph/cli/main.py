@@ -20,7 +20,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-_NOT_PASSED_ON = ("json", "gui", "more")
+_NOT_PASSED_ON = ("json", "gui", "more", "settings")
 
 
 def main() -> None:
@@ -40,7 +40,7 @@ def _run(workflow: str, arguments: dict[str, Any]) -> Any:
     """A command's parameters are named as its workflow's, and are passed on as they are."""
     with progress_bars() as progress:
         given = {name: value for name, value in arguments.items() if name not in _NOT_PASSED_ON}
-        return getattr(api, workflow)(progress=progress, **given)
+        return getattr(api, workflow)(progress=progress, **given, **arguments["settings"])
 
 
 def _has_display() -> bool:
@@ -48,13 +48,13 @@ def _has_display() -> bool:
 
 
 @app.command()
+@o.settings("device", "weights")
 def demo(
     gui: Annotated[bool, typer.Option(help="Open the viewer on the result.")] = True,
     out: Annotated[Path | None, typer.Option(help="Default: a folder in the cache.")] = None,
-    device: o.Device = None,
-    weights: o.Weights = None,
     config: o.Config = None,
     json: o.Json = False,
+    **settings: Any,
 ) -> None:
     """Draw a synthetic cohort and slide, train both classifiers, and open the result."""
     demos, lines, facts = _run("demo", locals()), [], {}
@@ -91,48 +91,37 @@ def view(
 
 
 @app.command()
-def info(slide: Path, slide_mpp: o.SlideMpp = None, json: o.Json = False) -> None:
+@o.settings("slide_mpp")
+def info(slide: Path, json: o.Json = False, **settings: Any) -> None:
     """Show a slide's size, levels and pixel size."""
-    header = api.info(slide, slide_mpp=slide_mpp)
+    header = api.info(slide, **settings)
     conclude(json, header.model_dump(mode="json"), [header.summary()])
 
 
 @app.command()
+@o.settings(*o.COHORT, "slide_mpp")
 def check(
     cohort: o.Cohort,
     slides: o.SlidesFolder = None,
-    slide_column: o.SlideColumn = None,
-    label_column: o.LabelColumn = None,
-    patient_column: o.PatientColumn = None,
-    patients: o.Patients = None,
-    patient_pattern: o.PatientPattern = None,
-    slide_mpp: o.SlideMpp = None,
     config: o.Config = None,
     json: o.Json = False,
+    **settings: Any,
 ) -> None:
     """Count a cohort's slides, classes and patients, and list its problems."""
-    found = _run("check", locals())
-    conclude(json, asdict(found), found.summary())
-    raise typer.Exit(1 if found.problems else 0)
+    checked = _run("check", locals())
+    conclude(json, asdict(checked), checked.summary())
+    raise typer.Exit(1 if checked.problems else 0)
 
 
 @app.command()
+@o.settings(*o.EXTRACTION, "scheduler")
 def extract(
-    slides: o.PatchCohort,
+    slides: o.Slides,
     out: Annotated[Path, typer.Option(help="The folder for one .h5 file a slide.")],
-    encoder: o.Encoder = None,
-    patch_size: o.PatchSize = None,
-    overlap: o.Overlap = None,
-    mpp: o.Mpp = None,
-    stain: o.StainName = None,
-    slide_mpp: o.SlideMpp = None,
-    device: o.Device = None,
-    precision: o.Precision = None,
-    weights: o.Weights = None,
-    scheduler: o.Scheduler = None,
     config: o.Config = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
+    **settings: Any,
 ) -> None:
     """Write patch features, in TRIDENT's layout."""
     done = _run("extract", locals())
@@ -142,36 +131,15 @@ def extract(
 
 
 @app.command()
+@o.settings(*o.TRAINING)
 def train(
     cohort: o.Cohort,
     out: Annotated[Path, typer.Option(help="The folder to save the model in.")],
     slides: o.SlidesFolder = None,
-    slide_column: o.SlideColumn = None,
-    label_column: o.LabelColumn = None,
-    patient_column: o.PatientColumn = None,
-    patients: o.Patients = None,
-    patient_pattern: o.PatientPattern = None,
-    method: o.Method = None,
-    preset: o.PresetName = None,
-    epochs: o.Epochs = None,
-    seed: o.Seed = None,
-    level: o.Level = None,
-    tile_size: o.TileSize = None,
-    normal_class: o.NormalClass = None,
-    pretrained: o.Pretrained = None,
-    start_from: o.StartFrom = None,
-    encoder: o.Encoder = None,
-    patch_size: o.PatchSize = None,
-    overlap: o.Overlap = None,
-    mpp: o.Mpp = None,
-    stain: o.StainName = None,
-    slide_mpp: o.SlideMpp = None,
-    device: o.Device = None,
-    precision: o.Precision = None,
-    weights: o.Weights = None,
     config: o.Config = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
+    **settings: Any,
 ) -> None:
     """Train a classifier. Ctrl-C stops it and keeps the best model so far."""
     done = _run("train", locals())
@@ -184,6 +152,7 @@ def train(
 
 
 @app.command()
+@o.settings(*o.EVALUATION, *o.TRAINING, "model_mpp")
 def evaluate(
     cohort: o.Cohort,
     out: Annotated[Path, typer.Option(help="The folder for the report and its tables.")],
@@ -192,37 +161,12 @@ def evaluate(
         list[Path] | None,
         typer.Option(help="Test this model, or compare several, instead of training."),
     ] = None,
-    model_mpp: o.ModelMpp = None,
-    folds: o.Folds = None,
-    repeats: o.Repeats = None,
-    split: o.SplitName = None,
     slides: o.SlidesFolder = None,
-    slide_column: o.SlideColumn = None,
-    label_column: o.LabelColumn = None,
-    patient_column: o.PatientColumn = None,
-    patients: o.Patients = None,
-    patient_pattern: o.PatientPattern = None,
     method: o.Methods = None,
-    preset: o.PresetName = None,
-    epochs: o.Epochs = None,
-    seed: o.Seed = None,
-    level: o.Level = None,
-    tile_size: o.TileSize = None,
-    normal_class: o.NormalClass = None,
-    pretrained: o.Pretrained = None,
-    start_from: o.StartFrom = None,
-    encoder: o.Encoder = None,
-    patch_size: o.PatchSize = None,
-    overlap: o.Overlap = None,
-    mpp: o.Mpp = None,
-    stain: o.StainName = None,
-    slide_mpp: o.SlideMpp = None,
-    device: o.Device = None,
-    precision: o.Precision = None,
-    weights: o.Weights = None,
     config: o.Config = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
+    **settings: Any,
 ) -> None:
     """Score methods on patients that they never saw, and write a report. A stopped run resumes."""
     if more and not method:
@@ -242,6 +186,7 @@ def evaluate(
 
 
 @app.command()
+@o.settings(*o.PATIENTS, *o.MACHINE, "model_mpp", "scheduler")
 def predict(
     model: Annotated[Path, typer.Argument(help="A folder from `train`.")],
     slides: Annotated[
@@ -251,19 +196,10 @@ def predict(
     more: Annotated[
         Path | None, typer.Option("--slides", help="Where a sheet's slides are, as for `train`.")
     ] = None,
-    slide_column: o.SlideColumn = None,
-    patient_column: o.PatientColumn = None,
-    patients: o.Patients = None,
-    patient_pattern: o.PatientPattern = None,
-    slide_mpp: o.SlideMpp = None,
-    model_mpp: o.ModelMpp = None,
-    device: o.Device = None,
-    scheduler: o.Scheduler = None,
-    precision: o.Precision = None,
-    weights: o.Weights = None,
     config: o.Config = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
+    **settings: Any,
 ) -> None:
     """Classify slides. Those already classified in the same way are skipped."""
     slides = [*slides, *filter(None, [more])]

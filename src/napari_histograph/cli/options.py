@@ -1,28 +1,15 @@
 """The options that commands share. Each defaults to None: the defaults live in `settings`."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from napari_histograph.settings import (
-    DEFAULT_MPP,
-    EvaluateSettings,
-    MethodName,
-    PatientSource,
-    Preset,
-    Stain,
-)
+from napari_histograph.keywords import F, with_keywords
+from napari_histograph.settings import DEFAULT_MPP, EvaluateSettings
 
-
-def _setting(name: str, text: str, panel: str, choices: Any = None) -> Any:
-    default = EvaluateSettings.model_fields[name].default
-    listed = f" One of {', '.join(get_args(choices))}." if choices else ""
-    shown = "" if default is None else f" Default: {default}."
-    return typer.Option(help=text + listed + shown, rich_help_panel=panel)
-
-
-PatchCohort = Annotated[list[Path], typer.Argument(help="Slides, or folders to search for them.")]
+Slides = Annotated[list[Path], typer.Argument(help="Slides, or folders to search for them.")]
 Cohort = Annotated[Path, typer.Argument(help="A folder of class subfolders, or a label sheet.")]
 SlidesFolder = Annotated[
     Path | None, typer.Option(help="Where a sheet's slides are. Default: the sheet's folder.")
@@ -31,98 +18,75 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is in the way.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings. Options win over it.")]
 
-Device = Annotated[
-    str | None,
-    _setting(
-        "device", "cpu, cuda, cuda:N, mps or auto; for many slides, cuda:all or a list.", "Machine"
-    ),
-]
-Scheduler = Annotated[
-    str | None,
-    _setting("scheduler", "The address of a dask cluster that shares these files.", "Machine"),
-]
-Precision = Annotated[
-    str | None, _setting("precision", "float32, float16, bfloat16 or auto.", "Machine")
-]
-Weights = Annotated[
-    Path | None, _setting("weights", "A file of the encoder's weights, for use offline.", "Machine")
-]
-
-Mpp = Annotated[
-    float | None,
-    _setting("mpp", f"Pixel size to work at, in µm. Default: {DEFAULT_MPP}.", "Patches"),
-]
-SlideMpp = Annotated[
-    float | None, _setting("slide_mpp", "Pixel size in µm of files that give none.", "Patches")
-]
-ModelMpp = Annotated[
-    float | None,
-    _setting("model_mpp", "Pixel size in µm of the training images, if they gave none.", "Patches"),
-]
-PatchSize = Annotated[int | None, _setting("patch_size", "In working pixels.", "Patches")]
-Overlap = Annotated[float | None, _setting("overlap", "From 0 to 0.9.", "Patches")]
-StainName = Annotated[
-    str | None, _setting("stain", "How to normalise the stain.", "Patches", Stain)
-]
-Encoder = Annotated[
-    str | None,
-    _setting(
-        "encoder",
-        "resnet18, densenet121, vgg16, efficientnet_b0, texture, a timm name, "
+# The settings that are options too, by the panel of the help that shows them.
+_HELP = {
+    "Cohort": {
+        "slide_column": "The sheet's column that names the slides.",
+        "label_column": "The sheet's column that holds the classes.",
+        "patient_column": "The sheet's column that names the patients.",
+        "patients": "Where patients come from.",
+        "patient_pattern": "A regular expression for the patient in a file name.",
+    },
+    "Evaluation": {
+        "folds": "Of whole patients.",
+        "repeats": "Runs, each divided anew.",
+        "split": "Instead of folds, the shares of training:validation:test.",
+    },
+    "Training": {
+        "method": "The classifier.",
+        "preset": "A set of settings.",
+        "epochs": "At most this many; 20 where tiles vote.",
+        "seed": "The same seed repeats a run.",
+        "normal_class": "The class that means nothing was found, or none. "
+        "Default: worked out in training.",
+    },
+    "Tiles": {
+        "level": "Cut each field into 4^level tiles.",
+        "tile_size": "Pixels that a tile is resized to.",
+        "pretrained": "Start a torchvision network from ImageNet.",
+        "start_from": "An earlier model to start from.",
+    },
+    "Patches": {
+        "encoder": "resnet18, densenet121, vgg16, efficientnet_b0, texture, a timm name, "
         "or owner/name on the model hub.",
-        "Patches",
-    ),
-]
+        "patch_size": "In working pixels.",
+        "overlap": "From 0 to 0.9.",
+        "mpp": f"Pixel size to work at, in µm. Default: {DEFAULT_MPP}.",
+        "stain": "How to normalise the stain.",
+        "slide_mpp": "Pixel size in µm of files that give none.",
+        "model_mpp": "Pixel size in µm of the training images, if they gave none.",
+    },
+    "Machine": {
+        "device": "cpu, cuda, cuda:N, mps or auto; for many slides, cuda:all or a list.",
+        "scheduler": "The address of a dask cluster that shares these files.",
+        "precision": "Of the arithmetic.",
+        "weights": "A file of the encoder's weights, for use offline.",
+    },
+}
+COHORT, EVALUATION = [*_HELP["Cohort"]], [*_HELP["Evaluation"]]
+PATIENTS = [name for name in COHORT if name != "label_column"]
+MACHINE = ["slide_mpp", "device", "precision", "weights"]
+EXTRACTION = ["encoder", "patch_size", "overlap", "mpp", "stain", *MACHINE]
+TRAINING = [*COHORT, *_HELP["Training"], *_HELP["Tiles"], *EXTRACTION]
 
-SlideColumn = Annotated[
-    str | None, _setting("slide_column", "The sheet's column that names the slides.", "Cohort")
-]
-LabelColumn = Annotated[
-    str | None, _setting("label_column", "The sheet's column that holds the classes.", "Cohort")
-]
-PatientColumn = Annotated[
-    str | None, _setting("patient_column", "The sheet's column that names the patients.", "Cohort")
-]
-Patients = Annotated[
-    str | None, _setting("patients", "Where patients come from.", "Cohort", PatientSource)
-]
-PatientPattern = Annotated[
-    str | None,
-    _setting("patient_pattern", "A regular expression for the patient in a file name.", "Cohort"),
-]
-Method = Annotated[str | None, _setting("method", "The classifier.", "Training", MethodName)]
-Methods = Annotated[
-    list[str] | None,
-    _setting("method", "Give it again, or use commas, to compare several.", "Training", MethodName),
-]
-Folds = Annotated[int | None, _setting("folds", "Of whole patients.", "Evaluation")]
-Repeats = Annotated[int | None, _setting("repeats", "Runs, each divided anew.", "Evaluation")]
-SplitName = Annotated[
-    str | None,
-    _setting(
-        "split", "Instead of folds, training:validation:test as 7:2:1 or 8:1:1.", "Evaluation"
-    ),
-]
-PresetName = Annotated[str | None, _setting("preset", "A set of settings.", "Training", Preset)]
-Epochs = Annotated[
-    int | None, _setting("epochs", "At most this many; 20 where tiles vote.", "Training")
-]
-Level = Annotated[int | None, _setting("level", "Cut each field into 4^level tiles.", "Tiles")]
-TileSize = Annotated[
-    int | None, _setting("tile_size", "Pixels that a tile is resized to.", "Tiles")
-]
-NormalClass = Annotated[
-    str | None,
-    _setting(
-        "normal_class",
-        "The class that means nothing was found, or none. Default: worked out in training.",
-        "Training",
-    ),
-]
-Pretrained = Annotated[
-    bool | None, _setting("pretrained", "Start a torchvision network from ImageNet.", "Tiles")
-]
-StartFrom = Annotated[
-    Path | None, _setting("start_from", "An earlier model to start from.", "Tiles")
-]
-Seed = Annotated[int | None, _setting("seed", "The same seed repeats a run.", "Training")]
+
+def _option(name: str, text: str, panel: str, many: bool = False) -> Any:
+    """Choices are taken as text, so that `resolve` alone judges them."""
+    field = EvaluateSettings.model_fields[name]
+    kind: Any = field.annotation
+    while get_args(kind) and get_origin(kind) is not Literal:  # Look inside `... | None`.
+        kind = get_args(kind)[0]
+    if choices := get_args(kind):
+        kind, text = str, f"{text} One of {', '.join(choices)}."
+    text += "" if field.default is None else f" Default: {field.default}."
+    kind = list[kind] if many else kind
+    return Annotated[kind | None, typer.Option(help=text, rich_help_panel=panel)]
+
+
+def settings(*names: str) -> Callable[[F], F]:
+    """Give a command these options, in its `**settings`."""
+    said = {name: (text, panel) for panel, texts in _HELP.items() for name, text in texts.items()}
+    return with_keywords({name: _option(name, *said[name]) for name in names})
+
+
+Methods = _option("method", "Give it again, or use commas, to compare several.", "Training", True)

@@ -90,6 +90,7 @@ def notes(cohort: CheckedCohort) -> Iterator[str]:
     yield from cohort.notes
     if not cohort.patients_known:
         yield cohort.patient_caveat
+    yield from cohort.settings.warnings()
 
 
 def _scale_notes(cohort: CheckedCohort) -> Iterator[str]:

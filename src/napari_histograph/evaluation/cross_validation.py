@@ -14,6 +14,7 @@ from napari_histograph.cohort.checked import CheckedCohort
 from napari_histograph.cohort.split import deal_folds, hold_out
 from napari_histograph.errors import Cancelled, CohortError
 from napari_histograph.evaluation.comparison import Run, Trial
+from napari_histograph.evaluation.variants import split_settings
 from napari_histograph.features.appearance import decisive
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.files.cache import CHECKPOINTS, cache_folder, spill
@@ -22,7 +23,7 @@ from napari_histograph.files.identity import digest
 from napari_histograph.methods.experiment import EARLIER_MODEL, Experiment
 from napari_histograph.models.outliers import fit_detectors, is_outlier
 from napari_histograph.progress import Progress
-from napari_histograph.settings import EvaluateSettings, Settings
+from napari_histograph.settings import Design, EvaluateSettings, Settings
 from napari_histograph.training.metrics import Cost, Indices, at_prevalence
 from napari_histograph.training.split import Split
 from napari_histograph.training.task import Classification
@@ -50,8 +51,8 @@ class Tested:
     normal: str | None = None
 
 
-def held_out_sets(experiment: Experiment, design: EvaluateSettings, repeat: int) -> list[Indices]:
-    order, task, seed = experiment.order, experiment.task, design.seed + repeat
+def held_out_sets(experiment: Experiment, design: Design, seed: int) -> list[Indices]:
+    order, task = experiment.order, experiment.task
     labels, groups = ([each[index] for index in order] for each in (task.strata, task.groups))
     if design.shares:
         held = [hold_out(labels, groups, design.shares[2] / sum(design.shares), seed)]
@@ -81,7 +82,7 @@ def cross_validate(
                     f"{settings.start_from}: learnt from slides of this cohort, so they cannot "
                     "test what starts from it. Start from another model, or from none."
                 )
-            held_out_sets(planned, design, 0)
+            held_out_sets(planned, design, design.seed)
         while waiting := [name for name in methods if name not in trials]:
             earlier, experiment = experiment, Experiment(cohort.under(methods[waiting[0]]), room)
             experiment.gather(progress, earlier)
@@ -106,6 +107,8 @@ def cross_validate(
     )
     protocol += f", run {design.repeats} times" * (design.repeats > 1)
     notes = [EARLIER_MODEL] * bool(design.start_from)
+    imposed = split_settings(design)
+    notes += dict.fromkeys(note for own in methods.values() for note in own.warnings(imposed))
     trials = {name: trials[name] for name in methods}
     return Tested(cohort, experiment.task, protocol, parts, trials, notes, normal)
 
@@ -113,13 +116,11 @@ def cross_validate(
 def _folds(
     experiment: Experiment, design: EvaluateSettings, repeat: int
 ) -> Iterator[tuple[Split, Indices]]:
-    for test in held_out_sets(experiment, design, repeat):
+    for test in held_out_sets(experiment, design, design.seed + repeat):
         yield experiment.split(experiment.method.config.seed + repeat, set(test.tolist())), test
 
 
-def _parts(
-    folds: Sequence[tuple[Split, Indices]], count: int, design: EvaluateSettings
-) -> list[str]:
+def _parts(folds: Sequence[tuple[Split, Indices]], count: int, design: Design) -> list[str]:
     parts = np.full(count, TRAINING, object)
     for number, (split, test) in enumerate(folds, 1):
         parts[test] = TEST if design.shares else f"fold {number}"

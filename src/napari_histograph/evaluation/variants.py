@@ -33,16 +33,16 @@ def variants(method: str | Sequence[str] | None, options: dict[str, Any]) -> dic
         raise SettingsError(f"{min(fixed)} is not a setting that can differ between methods.")
     if (count := len(changes) * prod(map(len, design.sweep.values()))) > _MOST:
         raise SettingsError(f"The sweep has {count:,} methods. The most is {_MOST}.")
-    found = {}
+    methods = {}
     for (title, own), values in product(changes.items(), product(*design.sweep.values())):
         swept = dict(zip(design.sweep, values, strict=True))
-        settings = resolve(Settings, **common | own | swept | _split_settings(design))
+        settings = resolve(Settings, **common | own | swept | split_settings(design))
         said = [f"{name}={value}" for name, value in swept.items() if name != "method" or title]
-        found[" ".join([title or settings.method, *said])] = settings
-    return found
+        methods[" ".join([title or settings.method, *said])] = settings
+    return methods
 
 
-def _split_settings(design: Design) -> dict[str, Any]:
+def split_settings(design: Design) -> dict[str, Any]:
     """A split has one validation set, and so one network."""
     if design.shares is None:
         return {}

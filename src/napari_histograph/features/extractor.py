@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,14 +14,16 @@ from napari_histograph.features.cache import Entry, features_key
 from napari_histograph.features.encoders.catalogue import CONVOLUTIONAL
 from napari_histograph.features.encoders.device import network_device
 from napari_histograph.features.encoders.encoder import Encoder, make_encoder
+from napari_histograph.features.files.hdf5 import saved_key, write_features
 from napari_histograph.features.files.layouts import IMPORTED, FeatureSpec
 from napari_histograph.features.graph import build_graph
 from napari_histograph.features.pipeline import encode_patches, steadied
+from napari_histograph.features.preprocessing import Preprocessor
 from napari_histograph.features.sources import Source
 from napari_histograph.files.discovery import is_feature_file
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import FeatureSet, PartialFeatures, Provenance, Result
-from napari_histograph.settings import Extraction, GraphSettings, Runtime
+from napari_histograph.settings import Extraction, ExtractSettings, GraphSettings, Runtime
 from napari_histograph.slides.tiling.grid import stride_of
 
 _SHORT_NAMES = {full: short for short, full in CONVOLUTIONAL.items()}
@@ -104,6 +107,27 @@ class FeatureExtractor:
             mpp=self.extraction.mpp or self.runtime.model_mpp,
         )
         return spec.differences(wanted)
+
+
+class ExtractionJob:
+    """Writes one slide's file, and returns its number of patches."""
+
+    def __init__(self, folder: Path, overwrite: bool, settings: ExtractSettings) -> None:
+        self._folder, self._overwrite = folder, overwrite
+        self._extractor = FeatureExtractor(settings, settings)
+        _ = self._extractor.encoder  # So that missing weights fail at once.
+        self.preprocessor = Preprocessor(settings, any_scale=True)
+
+    def __call__(self, name: str, source: Source, result: Result, progress: Progress) -> int:
+        path, key = self._folder / f"{name}.h5", self._extractor.key(result)
+        if saved_key(path) != key:
+            if path.exists() and not self._overwrite:
+                raise SlideError(
+                    source.path, f"{path} holds other features. Use another folder, or --overwrite."
+                )
+            source.require_pixels("holds features already. Give the slide itself.")
+            write_features(self._extractor.extract(source, result, progress), path, key)
+        return len(result.grid)
 
 
 def provenance_of(spec: FeatureSpec) -> Provenance:

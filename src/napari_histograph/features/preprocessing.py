@@ -10,7 +10,8 @@ from napari_histograph.features.sources import PAINT, Source, open_source
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import Region, Result
 from napari_histograph.settings import DEFAULT_MPP, Extraction
-from napari_histograph.slides.tissue.detection import Tissue
+from napari_histograph.slides.tiling.grid import refill
+from napari_histograph.slides.tissue.detection import Mask, Tissue
 from napari_histograph.threads import ahead, cores
 
 
@@ -90,6 +91,12 @@ def cropped(result: Result, region: Region | None) -> Result:
             result.slide.path, "has no patch in that region. Draw a larger one, on tissue."
         )
     return result.of_patches(kept)
+
+
+def repaint(result: Result, mask: Mask) -> Result:
+    """The patches follow a new mask. What was worked out from the old patches is dropped."""
+    tissue = replace(result.tissue, mask=mask, repainted=True)
+    return Result(result.slide, tissue, refill(result.grid, result.slide, mask))
 
 
 def require_patches(result: Result) -> Result:

@@ -15,7 +15,6 @@ from napari_histograph.models.card import TileMetadata, read_card
 from napari_histograph.models.outliers import is_outlier
 from napari_histograph.preview import Preview
 from napari_histograph.progress import Progress
-from napari_histograph.registry import POOLING
 from napari_histograph.results.fusion import RULES
 from napari_histograph.results.result import (
     CLOSE_CALL,
@@ -118,4 +117,4 @@ class Classifier:
 
 
 def _joins_by_place(config: TrainConfig) -> bool:
-    return config.graph != "feature" and not config.votes and POOLING[config.method].graph
+    return config.graph != "feature" and "graph" not in config.unused

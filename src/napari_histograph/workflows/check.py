@@ -7,6 +7,7 @@ from typing import Any
 from napari_histograph.cohort.checked import CheckedRecord, check_cohort
 from napari_histograph.cohort.checks import notes, obstacles, plural, weaknesses
 from napari_histograph.features.sources import Source
+from napari_histograph.keywords import takes
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
 
@@ -43,6 +44,7 @@ class Check:
         ]
 
 
+@takes(Settings)
 def check(
     cohort: str | Path,
     *,

@@ -7,9 +7,11 @@ from typing import Any
 
 from napari_histograph.errors import StorageError
 from napari_histograph.files.atomic import whole_file
+from napari_histograph.keywords import takes
 from napari_histograph.models.card import ModelCard
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import Call
+from napari_histograph.settings import Runtime
 from napari_histograph.slides.samples import sample_cohort, sample_slide, samples_folder
 from napari_histograph.workflows.export import export
 from napari_histograph.workflows.predict import predict
@@ -35,6 +37,7 @@ class Demo:
     call: Call
 
 
+@takes(Runtime)
 def demo(
     out: str | Path | None = None,
     *,

@@ -9,6 +9,7 @@ from napari_histograph.cohort.checked import check_cohort
 from napari_histograph.cohort.checks import require_trainable
 from napari_histograph.errors import SettingsError
 from napari_histograph.files.cache import spill
+from napari_histograph.keywords import takes
 from napari_histograph.methods.tiles.method import TileMethod
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
@@ -18,6 +19,7 @@ from napari_histograph.training.task import Classification
 _SLIDES_TRIED = 6
 
 
+@takes(Settings)
 def estimate(
     cohort: str | Path,
     *,

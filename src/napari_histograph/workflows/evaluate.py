@@ -15,6 +15,7 @@ from napari_histograph.evaluation.variants import variants
 from napari_histograph.exports.evaluation import require_room, write_evaluation
 from napari_histograph.files.cache import sweep_cache
 from napari_histograph.files.identity import digest
+from napari_histograph.keywords import takes
 from napari_histograph.models.card import read_card
 from napari_histograph.progress import Progress
 from napari_histograph.settings import CohortSettings, EvaluateSettings, Runtime, resolve
@@ -22,6 +23,7 @@ from napari_histograph.settings import CohortSettings, EvaluateSettings, Runtime
 _WITH_A_MODEL = {"config", *Runtime.model_fields, *CohortSettings.model_fields} - {"start_from"}
 
 
+@takes(EvaluateSettings)
 def evaluate(
     cohort: str | Path,
     out: str | Path,

@@ -10,13 +10,13 @@ from typing import Any
 
 from napari_histograph.errors import SlideError
 from napari_histograph.features.encoders.device import pick_device
-from napari_histograph.features.extractor import FeatureExtractor, with_graph
-from napari_histograph.features.files.hdf5 import saved_key, write_features
+from napari_histograph.features.extractor import ExtractionJob, FeatureExtractor, with_graph
 from napari_histograph.features.parallel import Workload, map_slides
 from napari_histograph.features.preprocessing import Preprocessor, require_patches
-from napari_histograph.features.sources import Source, open_source
+from napari_histograph.features.sources import open_source
 from napari_histograph.files.atomic import require_writable
 from napari_histograph.files.discovery import find_slides, unique_names
+from napari_histograph.keywords import takes
 from napari_histograph.preview import Preview
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import PartialFeatures, Result
@@ -34,27 +34,7 @@ class Extracted:
     failures: list[SlideError]
 
 
-class _ExtractionJob:
-    """Writes one slide's file, and returns its number of patches."""
-
-    def __init__(self, folder: Path, overwrite: bool, settings: ExtractSettings) -> None:
-        self._folder, self._overwrite = folder, overwrite
-        self._extractor = FeatureExtractor(settings, settings)
-        _ = self._extractor.encoder  # So that missing weights fail at once.
-        self.preprocessor = Preprocessor(settings, any_scale=True)
-
-    def __call__(self, name: str, source: Source, result: Result, progress: Progress) -> int:
-        path, key = self._folder / f"{name}.h5", self._extractor.key(result)
-        if saved_key(path) != key:
-            if path.exists() and not self._overwrite:
-                raise SlideError(
-                    source.path, f"{path} holds other features. Use another folder, or --overwrite."
-                )
-            source.require_pixels("holds features already. Give the slide itself.")
-            write_features(self._extractor.extract(source, result, progress), path, key)
-        return len(result.grid)
-
-
+@takes(ExtractSettings)
 def extract(
     slides: str | Path | Iterable[str | Path],
     out: str | Path,
@@ -67,7 +47,7 @@ def extract(
     settings, paths, folder = resolve(ExtractSettings, **options), find_slides(slides), Path(out)
     require_writable(folder)
     names, start = dict(zip(paths, unique_names(paths), strict=True)), time.perf_counter()
-    make, place = partial(_ExtractionJob, folder.absolute(), overwrite), folder.absolute()
+    make, place = partial(ExtractionJob, folder.absolute(), overwrite), folder.absolute()
     counts: dict[Path, int] = {}
     failures = map_slides(
         Workload(make, settings, names, place, "Extracting features", settings.encoder),
@@ -78,6 +58,7 @@ def extract(
     return Extracted(files, sum(counts.values()), time.perf_counter() - start, failures)
 
 
+@takes(Settings)
 def patch_graph(
     slide: str | Path,
     *,

@@ -1,18 +1,17 @@
 """One slide's header, tissue and patches. Nothing here imports torch."""
 
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from napari_histograph.features.preprocessing import Preprocessor
 from napari_histograph.features.sources import open_source
+from napari_histograph.keywords import takes
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import Result
 from napari_histograph.settings import Runtime, Settings, resolve
 from napari_histograph.slides.slide import SlideInfo
-from napari_histograph.slides.tiling.grid import refill
-from napari_histograph.slides.tissue.detection import Mask, Tissue
+from napari_histograph.slides.tissue.detection import Tissue
 
 
 def info(slide: str | Path, *, slide_mpp: float | None = None) -> SlideInfo:
@@ -21,6 +20,7 @@ def info(slide: str | Path, *, slide_mpp: float | None = None) -> SlideInfo:
         return source.info()
 
 
+@takes(Settings)
 def find_patches(
     slide: str | Path,
     *,
@@ -33,9 +33,3 @@ def find_patches(
     (progress or Progress()).report("Finding tissue", 0)
     with closing(open_source(slide, settings.slide_mpp)) as source:
         return Preprocessor(settings, any_scale=True).find_patches(source, tissue)
-
-
-def repaint(result: Result, mask: Mask) -> Result:
-    """The patches follow a new mask. What was worked out from the old patches is dropped."""
-    tissue = replace(result.tissue, mask=mask, repainted=True)
-    return Result(result.slide, tissue, refill(result.grid, result.slide, mask))

@@ -14,6 +14,7 @@ from napari_histograph.features.parallel import Workload, map_slides
 from napari_histograph.features.preprocessing import cropped, require_patches
 from napari_histograph.features.sources import open_source
 from napari_histograph.files.atomic import require_writable
+from napari_histograph.keywords import takes
 from napari_histograph.methods.classifier import Classifier
 from napari_histograph.methods.prediction import PredictionJob
 from napari_histograph.models.card import read_card
@@ -30,7 +31,7 @@ from napari_histograph.results.storage.study import (
     spare_reviewed,
     update_predictions,
 )
-from napari_histograph.settings import CohortSettings, Runtime, resolve
+from napari_histograph.settings import PredictSettings, Runtime, resolve
 from napari_histograph.slides.tissue.detection import Tissue
 
 
@@ -43,6 +44,7 @@ class Predicted:
     warnings: list[str]
 
 
+@takes(Runtime)
 def classify(
     model: str | Path,
     slide: str | Path,
@@ -70,6 +72,7 @@ def classify(
         return classifier.classify(source, result, progress, progress, preview, earlier, region)
 
 
+@takes(PredictSettings)
 def predict(
     model: str | Path,
     slides: str | Path | Iterable[str | Path],
@@ -84,9 +87,8 @@ def predict(
     Patients are noted for the sheet of labels. They come from a sheet among `slides`, from
     subfolders, or from a `patient_pattern`.
     """
-    whose = {name: options.pop(name, None) for name in CohortSettings.model_fields}
-    runtime, folder = resolve(Runtime, **options), Path(out)
-    patients = read_roster(slides, resolve(CohortSettings, options.get("config"), **whose))
+    settings, folder = resolve(PredictSettings, **options), Path(out)
+    patients = read_roster(slides, settings)
     paths = list(patients)
     card = read_card(Path(model))
     verify_weights(Path(model), card)
@@ -98,7 +100,7 @@ def predict(
         spare_reviewed(folder / name, path, fingerprint_of)
     make = partial(PredictionJob, Path(model).absolute(), folder.absolute(), overwrite)
     encoder = None if card.settings.votes else card.settings.encoder
-    workload = Workload(make, runtime, names, folder.absolute(), "Classifying", encoder)
+    workload = Workload(make, settings, names, folder.absolute(), "Classifying", encoder)
     done: dict[Path, tuple[str, Call]] = {}
     failures: list[SlideError] = []
     try:

@@ -11,6 +11,7 @@ from napari_histograph.cohort.checked import CheckedCohort, check_cohort
 from napari_histograph.cohort.checks import confounds, weaknesses
 from napari_histograph.errors import SlideError, StorageError
 from napari_histograph.files.cache import spill, sweep_cache
+from napari_histograph.keywords import takes
 from napari_histograph.methods.experiment import EARLIER_MODEL, Experiment
 from napari_histograph.models.card import ModelCard, RecordedConfig
 from napari_histograph.models.examples import examples_of, save_examples
@@ -32,6 +33,7 @@ class Trained:
     warnings: list[str]
 
 
+@takes(Settings)
 def train(
     cohort: str | Path,
     out: str | Path,
@@ -83,7 +85,8 @@ def train(
             save_examples(examples, card.identity)
     experiment.checkpoint(split).unlink(missing_ok=True)
     validation = [checked.records[index].slide for index in sorted(split.validation)]
-    return Trained(folder, card, validation, list(checked.left_out), list(weaknesses(checked)))
+    warnings = [*weaknesses(checked), *settings.warnings()]
+    return Trained(folder, card, validation, list(checked.left_out), warnings)
 
 
 def _caveats(cohort: CheckedCohort, fit: Fit, watchful: bool) -> Iterator[str]:

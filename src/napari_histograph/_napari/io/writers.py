@@ -12,10 +12,10 @@ from napari_histograph._napari.layers.placement import LayerData
 from napari_histograph._napari.state.workspace import Workspace
 from napari_histograph.annotations.qupath import write_annotations
 from napari_histograph.errors import StorageError
+from napari_histograph.features.preprocessing import repaint
 from napari_histograph.rendering.figure import write_png
 from napari_histograph.rendering.names import TISSUE, annotations_name
 from napari_histograph.workflows.export import Format, export, require_not_slide
-from napari_histograph.workflows.inspect import repaint
 
 
 def write_geojson(path: str, layers: list[LayerData]) -> list[str]:

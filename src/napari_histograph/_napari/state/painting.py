@@ -13,9 +13,9 @@ from napari_histograph._napari.layers.overlays import Overlays
 from napari_histograph._napari.layers.placement import LayerData
 from napari_histograph._napari.state.runner import Runner, log_failure
 from napari_histograph._napari.widgets.common.parts import pause
+from napari_histograph.features.preprocessing import repaint
 from napari_histograph.rendering.names import REGION, TISSUE
 from napari_histograph.slides.tissue.detection import Mask, Tissue
-from napari_histograph.workflows.inspect import repaint
 
 _PAUSE_MS = 200
 

@@ -29,7 +29,7 @@ from napari_histograph.preview import Preview
 from napari_histograph.progress import Progress
 from napari_histograph.results.fusion import Probabilities, fuse_slide
 from napari_histograph.results.result import Result, Votes
-from napari_histograph.settings import Runtime, TrainConfig
+from napari_histograph.settings import HCGCNSettings, Runtime, TrainConfig
 from napari_histograph.slides.readers.opening import open_slide
 from napari_histograph.slides.slide import Pixels, Slide
 from napari_histograph.slides.stain import normalised
@@ -42,7 +42,7 @@ from napari_histograph.training.metrics import Cost
 from napari_histograph.training.split import Split
 from napari_histograph.training.task import Classification, Predictions
 
-_ARCHITECTURE = {"method", "blocks", "growth", "block"}
+_ARCHITECTURE = {"method", *HCGCNSettings.model_fields}
 
 
 def _tiling(result: Result, field: tuple[float, float], config: TrainConfig) -> Tiling:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_histograph.errors import SlideError
-from napari_histograph.settings import Extraction
+from napari_histograph.settings import PatchSettings
 from napari_histograph.slides.scale import scale_of
 from napari_histograph.slides.slide import SlideInfo
 from napari_histograph.slides.tissue.detection import Mask
@@ -59,7 +59,7 @@ class Grid:
         return self.coords + np.minimum(self.size, [self.width, self.height]) / 2
 
 
-def lay_grid(slide: SlideInfo, mask: Mask, settings: Extraction) -> Grid:
+def lay_grid(slide: SlideInfo, mask: Mask, settings: PatchSettings) -> Grid:
     """The patches that hold enough tissue; there may be none."""
     empty = Grid(
         origins=np.empty((0, 2), np.int64),
@@ -73,7 +73,7 @@ def lay_grid(slide: SlideInfo, mask: Mask, settings: Extraction) -> Grid:
     return refill(empty, slide, mask)
 
 
-def stride_of(settings: Extraction) -> int:
+def stride_of(settings: PatchSettings) -> int:
     return max(round(settings.patch_size * (1 - settings.overlap)), 1)
 
 
@@ -130,7 +130,7 @@ def in_rows(count: int) -> Grid:
     columns = isqrt(count - 1) + 1
     origins = _ROW_SIDE * np.stack(np.divmod(np.arange(count), columns)[::-1], axis=1)
     width, height = (origins.max(axis=0) + _ROW_SIDE).tolist()
-    return Grid(origins, _ROW_SIDE, _ROW_SIDE, Extraction().min_tissue, 1.0, width, height)
+    return Grid(origins, _ROW_SIDE, _ROW_SIDE, PatchSettings().min_tissue, 1.0, width, height)
 
 
 def row_numbers(grid: Grid) -> Integers:
