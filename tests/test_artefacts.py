@@ -75,6 +75,14 @@ def test_a_section_with_an_inks_colour_stays_under_a_pen_mark(picture, preproces
     assert mask[stain].mean() >= 0.97
 
 
+@pytest.mark.parametrize("mpp", [None, 0.5])
+def test_a_fine_ring_on_a_photograph_is_left_out_with_a_pixel_size_or_none(preprocess, mpp):
+    pixels = field(896)
+    pen = cv2.circle(np.full_like(pixels, 255), (448, 448), 300, (40, 130, 90), 12)
+    mask = kept(preprocess((pixels * (pen / 255)).astype(np.uint8), mpp), pixels)
+    assert mask[pen[..., 0] < 255].mean() <= 0.05 < 0.97 <= mask[pen[..., 0] == 255].mean()
+
+
 def test_a_pen_stroke_with_a_soft_rim_has_no_patches(picture, preprocess):
     assert len(preprocess(picture("artefacts/black-pen-on-glass.png"), 8).grid) == 0
 

@@ -82,8 +82,8 @@ def find_tissue(slide: Slide, background: Background = "auto") -> Tissue:
     # A size in micrometres, so that two scans of one section get one mask.
     mpp, side = slide.mpp or DEFAULT_MPP, max(slide.width, slide.height)
     downsample = max(_FINEST_MPP / mpp, side / _LONGEST_SIDE, 1)
-    # An image with no pixel size may be a thumbnail, whose pen strokes the mask would blur away.
-    finest = downsample if slide.mpp else min(downsample, max(side / _VIEW_SIDE, 1))
+    # In a small image, the mask would blur pen strokes away.
+    finest = min(downsample, max(side / _VIEW_SIDE, 1))
     picture = slide.overview(finest)
     coarse, view = (
         _shrunk(picture, downsample / finest),
