@@ -52,7 +52,6 @@ def _has_display() -> bool:
 def demo(
     gui: Annotated[bool, typer.Option(help="Open the viewer on the result.")] = True,
     out: Annotated[Path | None, typer.Option(help="Default: a folder in the cache.")] = None,
-    config: o.Config = None,
     json: o.Json = False,
     **settings: Any,
 ) -> None:
@@ -91,21 +90,16 @@ def view(
 
 
 @app.command()
-@o.settings("slide_mpp")
-def info(slide: Path, json: o.Json = False, **settings: Any) -> None:
+def info(slide: Path, slide_mpp: o.SlideMpp = None, json: o.Json = False) -> None:
     """Show a slide's size, levels and pixel size."""
-    header = api.info(slide, **settings)
+    header = api.info(slide, slide_mpp=slide_mpp)
     conclude(json, header.model_dump(mode="json"), [header.summary()])
 
 
 @app.command()
 @o.settings(*o.COHORT, "slide_mpp")
 def check(
-    cohort: o.Cohort,
-    slides: o.SlidesFolder = None,
-    config: o.Config = None,
-    json: o.Json = False,
-    **settings: Any,
+    cohort: o.Cohort, slides: o.SlidesFolder = None, json: o.Json = False, **settings: Any
 ) -> None:
     """Count a cohort's slides, classes and patients, and list its problems."""
     checked = _run("check", locals())
@@ -118,7 +112,6 @@ def check(
 def extract(
     slides: o.Slides,
     out: Annotated[Path, typer.Option(help="The folder for one .h5 file a slide.")],
-    config: o.Config = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
     **settings: Any,
@@ -136,7 +129,6 @@ def train(
     cohort: o.Cohort,
     out: Annotated[Path, typer.Option(help="The folder to save the model in.")],
     slides: o.SlidesFolder = None,
-    config: o.Config = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
     **settings: Any,
@@ -163,7 +155,6 @@ def evaluate(
     ] = None,
     slides: o.SlidesFolder = None,
     method: o.Methods = None,
-    config: o.Config = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
     **settings: Any,
@@ -196,7 +187,6 @@ def predict(
     more: Annotated[
         Path | None, typer.Option("--slides", help="Where a sheet's slides are, as for `train`.")
     ] = None,
-    config: o.Config = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
     **settings: Any,

@@ -84,9 +84,10 @@ def _option(name: str, text: str, panel: str, many: bool = False) -> Any:
 
 
 def settings(*names: str) -> Callable[[F], F]:
-    """Give a command these options, in its `**settings`."""
+    """Give a command these options and `--config`, in its `**settings`."""
     said = {name: (text, panel) for panel, texts in _HELP.items() for name, text in texts.items()}
-    return with_keywords({name: _option(name, *said[name]) for name in names})
+    return with_keywords({name: _option(name, *said[name]) for name in names} | {"config": Config})
 
 
+SlideMpp = _option("slide_mpp", _HELP["Patches"]["slide_mpp"], "Patches")
 Methods = _option("method", "Give it again, or use commas, to compare several.", "Training", True)

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from napari_histograph.cohort.cohort import Cohort, SlideRecord
 from napari_histograph.cohort.folder import own_slides
 from napari_histograph.cohort.names import id_key, spelling_key
-from napari_histograph.cohort.sheet import Sheet
+from napari_histograph.cohort.sheet import Row, Sheet
 from napari_histograph.errors import CohortError, SlideError
 from napari_histograph.files.discovery import fold_case, is_feature_file, own_path, stem
 from napari_histograph.settings import CohortSettings
@@ -81,6 +81,14 @@ class FileIndex:
         return []
 
 
+def require_one(files: list[Path], row: Row, sheet: Path) -> None:
+    if len(files) > 1:
+        raise CohortError(
+            f"{sheet}: row {row.number}: {row.slide!r} could be {files[0]} or {files[1]}. "
+            "Add its folder or extension."
+        )
+
+
 def _facts(record: SlideRecord) -> tuple[object, ...]:
     return spelling_key(record.label), id_key(record.patient), record.mpp
 
@@ -99,11 +107,7 @@ def read_sheet(sheet: Path, folder: Path, settings: CohortSettings = _DEFAULTS) 
         if row.label and not row.slide:
             raise CohortError(f"{where} has the label {row.label!r} but no slide.")
         found = files.get(row.slide, [])
-        if row.label and len(found) > 1:
-            raise CohortError(
-                f"{where}: {row.slide!r} could be {found[0]} or {found[1]}. "
-                "Add its folder or extension."
-            )
+        require_one(found if row.label else [], row, sheet)
         if not found or not row.label:
             cause = "has no label" if found else f"was not found under {folder}"
             left_out.append(SlideError(Path(row.slide), f"{cause} (row {row.number})."))

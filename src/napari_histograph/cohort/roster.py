@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_histograph.cohort.cohort import SlideRecord
-from napari_histograph.cohort.matching import FileIndex
+from napari_histograph.cohort.matching import FileIndex, require_one
 from napari_histograph.cohort.names import id_key, one_spelling
 from napari_histograph.cohort.patients import matched, named_as_patients, named_otherwise
 from napari_histograph.cohort.reading import read_cohort
@@ -51,10 +51,7 @@ def _from_sheet(
     path: Path, folders: Iterable[Path], settings: CohortSettings, whole: bool
 ) -> dict[Path, str]:
     """If the `whole` sheet is wanted, a slide that is not found stays in, to fail by name."""
-    try:
-        sheet = Sheet.read(path, settings)
-    except OSError as error:
-        raise CohortError(f"{path}: cannot be read ({error.strerror}).") from error
+    sheet = Sheet.read(path, settings)
     sheet = replace(sheet, header=[*sheet.header, _NO_LABEL])
     columns = sheet.columns(settings.model_copy(update={"label_column": _NO_LABEL}))
     rows = [row for row in sheet.rows(columns) if row.slide]
@@ -64,11 +61,7 @@ def _from_sheet(
         found = sorted(
             {slide.resolve(): slide for each in files for slide in each[row.slide]}.values()
         )
-        if len(found) > 1:
-            raise CohortError(
-                f"{path}: row {row.number}: {row.slide!r} could be {found[0]} or {found[1]}. "
-                "Add its folder or extension."
-            )
+        require_one(found, row, path)
         if found or whole:
             patients[found[0] if found else path.parent / row.slide] = row.patient
     if not patients:

@@ -60,7 +60,6 @@ class Classifier:
         source: Source,
         result: Result,
         progress: Progress,
-        later: Progress,
         preview: Callable[[Result], None] | None = None,
         earlier: Result | None = None,
         region: Region | None = None,
@@ -83,7 +82,7 @@ class Classifier:
         if earlier and earlier.call:
             same = earlier.call.key == self.key(replace(earlier, slide=result.slide))
             earlier = earlier if same else None
-        return named(self._predictor.call(source, result, progress, later, paced, earlier))
+        return named(self._predictor.call(source, result, progress, paced, earlier))
 
     def _named(
         self, result: Result, scores: SlideScores, outlier: bool, unfinished: bool

@@ -95,11 +95,7 @@ class Predictor(Protocol):
         source: Source,
         result: Result,
         progress: Progress,
-        later: Progress,
         preview: Preview[Called],
         earlier: Result | None,
     ) -> Called:
-        """The slow first step reports to `progress`, and any after it to `later`.
-
-        `earlier` is this model's on this slide, and what still holds of it need not be done again.
-        """
+        """`earlier` is this model's on this slide. What still holds of it is not done again."""

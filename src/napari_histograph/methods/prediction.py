@@ -34,7 +34,7 @@ class PredictionJob:
         place, finished = self._look(name, result)
         if finished:
             return place.name, finished
-        called = self._classifier.classify(source, result, progress, progress.silent())
+        called = self._classifier.classify(source, result, progress)
         thumbnail = source.image.thumbnail()
         with locked(self._folder):  # Another run may have taken the place meanwhile.
             place, finished = self._look(name, result)

@@ -69,7 +69,7 @@ def classify(
     with closing(open_source(slide, runtime.slide_mpp)) as source:
         result = require_patches(classifier.preprocessor.find_patches(source, tissue))
         classifier.require_fit(source, cropped(result, region))
-        return classifier.classify(source, result, progress, progress, preview, earlier, region)
+        return classifier.classify(source, result, progress, preview, earlier, region)
 
 
 @takes(PredictSettings)

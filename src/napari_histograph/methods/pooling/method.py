@@ -172,7 +172,6 @@ class PoolingPredictor:
         source: Source,
         result: Result,
         progress: Progress,
-        later: Progress,
         preview: Preview[Called],
         earlier: Result | None,
     ) -> Called:
@@ -190,7 +189,7 @@ class PoolingPredictor:
         described = self._extractor.extract(source, result, progress, arrived)
         if len(result.grid) > _SLOW_GRAPH:
             preview.offer(lambda: self._judge(described, quick, progress.silent()), now=True)
-        return self._judge(described, self._config, later)
+        return self._judge(described, self._config, progress.preliminary())
 
     def _judge(self, result: Result, settings: GraphSettings, progress: Progress) -> Called:
         result = with_graph(result, settings, self._device, progress)

@@ -233,7 +233,6 @@ class TilePredictor:
         source: Source,
         result: Result,
         progress: Progress,
-        later: Progress,
         preview: Preview[Called],
         earlier: Result | None,
     ) -> Called:

@@ -107,11 +107,7 @@ def photograph_field(headers: Sequence[SlideInfo], mpp: float | None) -> tuple[f
 
 
 def lay_tiles(
-    slide: SlideInfo,
-    mask: Mask,
-    field: tuple[float, float],
-    level: int,
-    min_tissue: float,
+    slide: SlideInfo, mask: Mask, field: tuple[float, float], level: int, min_tissue: float
 ) -> Tiling:
     """`field` is a long and a short side in level-0 pixels. Tiles of bare glass are left out."""
     sides = np.array([slide.width, slide.height])
