@@ -72,6 +72,13 @@ def model(cohort, private_cache, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def light_model(cohort, private_cache, tmp_path_factory):
+    """For tests that start processes: it has no encoder's network or graph library to load."""
+    options = {"encoder": "texture", "method": "attention", "epochs": 1, "ensemble": False}
+    return hg.train(cohort, tmp_path_factory.mktemp("trained") / "model", **options).folder
+
+
+@pytest.fixture(scope="session")
 def voting_model(cohort, private_cache, tmp_path_factory):
     options = {"preset": "compact", "patch_size": 224, "tile_size": 32, "epochs": 10}
     return hg.train(cohort, tmp_path_factory.mktemp("trained") / "model", **options).folder

@@ -45,6 +45,7 @@ def ink_and_stain(pixels):
     return ink, (red > green + 15) & (blue > green) & (green < 215) & ~beside
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", THUMBNAILS)
 def test_real_ink_is_left_out_and_the_tissue_stays(picture, preprocess, number):
     pixels = picture(f"artefacts/pen-{number:03}.jpg")

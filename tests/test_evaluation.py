@@ -282,6 +282,7 @@ def test_a_model_with_no_pixel_size_is_tested_on_slides_only_once_it_is_given(co
     assert json.loads(CliRunner().invoke(app, arguments).stdout)["methods"]["m"]["auc"] > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["model", "voting_model"])
 def test_another_stain_or_magnification_is_flagged_and_goes_first(kind, request, tmp_path):
     for number in range(8):

@@ -81,6 +81,7 @@ def outcome(folder):
         return "refused" if str(folder) in str(error) else str(error)
 
 
+@pytest.mark.slow
 def test_a_mangled_model_is_refused_or_is_still_the_same_model(copied):
     allowed = {outcome(copied), "refused"}
     for path, rounds in (copied / "model.json", 600), (copied / "weights.safetensors", 40):
@@ -97,6 +98,7 @@ def reseal(folder, card):
     (folder / "model.json").write_text(json.dumps(card | {"seal": digest(card)}))
 
 
+@pytest.mark.slow
 def test_a_model_that_was_made_wrong_on_purpose_gives_only_our_errors(copied):
     clean, outcomes = (copied / "model.json").read_text(), Counter()
     for seed in range(300):

@@ -4,13 +4,17 @@ import pytest
 import torch
 from torch import nn
 
+from napari_histograph.methods.linear.start import LinearStart
 from napari_histograph.methods.tiles.activation import TanhSigmoid
 from napari_histograph.methods.tiles.augmentation import augment
-from napari_histograph.methods.tiles.first_guess import suspicion
+from napari_histograph.methods.tiles.first_guess import _SHRINKAGE
 from napari_histograph.methods.tiles.hcgcn import HCGCN, Cell
 from napari_histograph.methods.tiles.networks import TileNetwork
 from napari_histograph.methods.tiles.voter import Voter
+from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
+from napari_histograph.training.split import Split
+from napari_histograph.training.task import Classification
 
 
 def shaken(network):
@@ -68,8 +72,10 @@ def test_the_first_guess_finds_the_few_tiles_that_only_abnormal_slides_have():
     slides, abnormal = np.random.default_rng(0).normal(size=(40, 100, 15)), np.arange(40) >= 20
     slides[abnormal, :5, 3] += 4
     slides[:, 50:60, 7] += 6  # As odd, but on every slide.
-    best = [score.argmax() for score in suspicion(torch.tensor(slides).float(), abnormal)[20:]]
-    assert max(best) < 5
+    tiles = torch.tensor((slides - slides.mean(axis=(0, 1))) / slides.std(axis=(0, 1))).float()
+    task, split = Classification("ab", abnormal.astype(int).tolist(), range(40)), Split(range(40))
+    start = LinearStart(tiles.__getitem__, task, split, [0], Progress(), shrinkage=_SHRINKAGE)
+    assert (tiles[20:] @ start.chosen(range(40))[0]).argmax(dim=1).max() < 5
 
 
 def test_augmentation_gives_all_eight_orientations_and_jitters_only_if_asked():

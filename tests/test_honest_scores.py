@@ -14,6 +14,7 @@ import napari_histograph as hg
 QUICK = {"epochs": 1, "folds": 2, "ensemble": False}
 
 
+@pytest.mark.slow
 def test_probabilities_hold_at_the_cohorts_prevalence_and_rare_cases_are_still_called(tmp_path):
     labels = (np.arange(400) % 20 == 0).astype(int)
     slides = write_bags(tmp_path, labels, shift=0.2)
@@ -45,6 +46,7 @@ def test_edited_features_are_scored_anew(tmp_path):
     assert before.value < 0.8 < 0.95 < after.value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", [0, 4])
 def test_a_model_that_has_learnt_nothing_says_so(tmp_path, shift):
     labels = [0, 1] * 20

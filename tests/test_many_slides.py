@@ -18,6 +18,8 @@ import napari_histograph as hg
 from napari_histograph.errors import Cancelled, ModelError, SettingsError, StorageError
 from napari_histograph.features import parallel
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
@@ -116,9 +118,11 @@ def test_an_address_with_no_scheduler_is_named(slide, tmp_path, monkeypatch):
             hg.extract(slide, tmp_path, scheduler=f"127.0.0.1:{closed.getsockname()[1]}")
 
 
-def test_a_process_for_each_device_gives_the_local_result(model, cohort, tmp_path):
-    done = hg.predict(model, [cohort, tmp_path / "absent.svs"], tmp_path / "out", device="cpu,cpu")
+def test_a_process_for_each_device_gives_the_local_result(light_model, cohort, tmp_path):
+    done = hg.predict(
+        light_model, [cohort, tmp_path / "absent.svs"], tmp_path / "out", device="cpu,cpu"
+    )
     assert [failure.cause for failure in done.failures] == ["does not exist."]
-    hg.predict(model, cohort, tmp_path / "local", device="cpu")
+    hg.predict(light_model, cohort, tmp_path / "local", device="cpu")
     expected = pytest.approx(probabilities(tmp_path / "local"), abs=1e-4)
     assert probabilities(tmp_path / "out") == expected

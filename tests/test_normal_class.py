@@ -53,6 +53,7 @@ def said(trained, slides, names):
     return [names.index(call.prediction) for call in calls], chances, calls[0].normal
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["diffpool", "attention", "rmdl"])
 def test_renaming_three_classes_changes_no_call(tmp_path, method):
     slides = write_bags(tmp_path, [0, 1, 2] * 10, focus=3)
@@ -76,6 +77,7 @@ def test_subtypes_have_no_normal_class(tmp_path):
     assert trained_under(("LUAD", "LUSC"), slides, tmp_path / "a", epochs=1).card.normal is None
 
 
+@pytest.mark.slow
 def test_tiles_look_for_a_focus_under_any_names(tmp_path):
     slides = []
     for number in range(16):

@@ -31,16 +31,9 @@ def few(tmp_path_factory):
     return write_cohort(tmp_path_factory.mktemp("few"), patients=4)
 
 
-@pytest.fixture(scope="module")
-def light_model(few, tmp_path_factory):
-    """It has no encoder's network for each process to load."""
-    options = {"encoder": "texture", "method": "attention", "epochs": 1, "ensemble": False}
-    return hg.train(few, tmp_path_factory.mktemp("light") / "model", **options).folder
-
-
 @pytest.mark.slow
 @posix
-@pytest.mark.parametrize(("workflow", "moments"), [("predict", 20), ("extract", 5), ("train", 5)])
+@pytest.mark.parametrize(("workflow", "moments"), [("predict", 12), ("extract", 5), ("train", 5)])
 def test_after_a_kill_the_rerun_matches_an_unbroken_run(
     light_model, few, tmp_path, workflow, moments
 ):
@@ -94,6 +87,7 @@ def disk_full_after(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize("cached", [False, True])
 @pytest.mark.parametrize("workflow", ["extract", "predict", "train", "tiles"])

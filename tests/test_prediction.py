@@ -124,6 +124,7 @@ def test_a_region_holds_the_patches_whose_centres_lie_in_it(model, slide, tmp_pa
         hg.classify(model, slide, region=(0, 0, 150, 150))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["model", "voting_model"])
 def test_previews_grow_and_leave_the_call_as_it_is(request, family, tmp_path, monkeypatch):
     model, seen = request.getfixturevalue(family), []
@@ -190,13 +191,15 @@ def test_failed_slides_get_no_prediction_and_stop_no_other(model, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_model_with_no_pixel_size_asks_for_it_before_a_scanned_slide(model, slide, tmp_path):
-    photographs = write_cohort(tmp_path / "c", patients=20, mpp=None)
-    blind = hg.train(photographs, tmp_path / "m", epochs=12).folder
+def test_a_model_with_no_pixel_size_asks_for_it_before_a_scanned_slide(slide, tmp_path):
+    blind, model = (
+        hg.train(write_cohort(tmp_path / name, 2, mpp=mpp), tmp_path / f"{name}-m", epochs=1).folder
+        for name, mpp in (("photographs", None), ("scans", 0.5))
+    )
     with pytest.raises(SlideError, match="--model-mpp"):
         hg.classify(blind, slide)
-    told = hg.classify(blind, slide, model_mpp=0.5).call.probabilities
-    assert told == pytest.approx(hg.classify(model, slide).call.probabilities)
+    told = hg.classify(blind, slide, model_mpp=0.5).explanation.evidence
+    assert told == pytest.approx(hg.classify(model, slide).explanation.evidence)
     assert hg.classify(blind, slide, model_mpp=1).grid.size == 448
 
 

@@ -144,6 +144,7 @@ def test_aperio_jpeg_2000_in_ycbcr_has_openslides_colours(tmp_path):
     assert difference(everything(path), theirs) < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["cmu-1-small-region.svs", "tcga-cr-7395-01a-01-ts1.svs"])
 def test_real_slides_have_openslides_levels_and_pixels(shared, name):
     path = shared / "data/slides" / name

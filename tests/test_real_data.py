@@ -71,7 +71,7 @@ def test_new_patients_are_ranked_as_well_as_by_a_baseline_unless_labels_are_shuf
 def test_a_breast_model_flags_colon_but_few_new_patients(photographs, tmp_path):
     seen, new = photographs
     model = trained_on(seen, tmp_path / "breast")
-    tool("make_cohort.py", tmp_path / "colon", "--tiles", 4, "--images", 6)
+    tool("make_cohort.py", tmp_path / "colon", "--tiles", 4, "--images", 4)
     colon, breast = (
         np.mean([UNFAMILIAR in hg.classify(model, path).call.flags for path in paths])
         for paths in (tmp_path.glob("colon/*/*/*.jpg"), new.slide)

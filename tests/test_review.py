@@ -151,7 +151,10 @@ def test_a_voted_call_is_rescored_from_the_votes_that_it_has(voting_model, slide
     again = hg.rescore(earlier, tissue=right, **options)
     assert again.votes.probabilities == pytest.approx(fresh.votes.probabilities, abs=1e-5)
     new = set(map(tuple, fresh.tiling.positions)) - set(map(tuple, earlier.tiling.positions))
-    assert 0 < sum(voted) == len(new) < len(fresh.tiling)
+    # A tile on either mask's cut is voted on again, since other glass in it is covered.
+    x, _, width, _ = fresh.tiling.boxes.T
+    cut = sum(np.sum((x < 8 * edge) & (8 * edge < x + width)) for edge in (60, 170))
+    assert 0 < len(new) <= sum(voted) <= len(new) + cut < len(fresh.tiling)
 
 
 def test_rescoring_needs_the_same_model_and_keeps_a_scale_that_the_user_gave(slide, tmp_path):

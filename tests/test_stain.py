@@ -86,6 +86,7 @@ def test_a_model_records_its_normalisation_and_applies_it(tmp_path):
     assert np.linalg.norm(own[0] - own[1]) < np.linalg.norm(plain[0] - plain[1]) / 2
 
 
+@pytest.mark.slow
 def test_a_voting_model_applies_it_too(tmp_path):
     cohort, path = write_cohort(tmp_path / "c", 4), write_tiff(tmp_path / "a.tif", field(), 0.5)
     other, gaps = write_tiff(tmp_path / "b.tif", restained(field()), 0.5), []

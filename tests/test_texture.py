@@ -70,6 +70,7 @@ def test_a_patch_is_the_mean_of_its_quarters_or_whole(tmp_path):
         assert found == pytest.approx(texture_features(squares).mean(axis=0), abs=1e-6)
 
 
+@pytest.mark.slow
 def test_texture_trains_with_no_weights_and_then_calls_from_the_cache(
     cohort, tmp_path, monkeypatch
 ):

@@ -137,23 +137,24 @@ def test_a_photograph_that_is_all_tissue_is_all_kept(preprocess, pixels):
     assert len(found.grid) == 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("opacity", "width"), [(1, 18), (0.9, 50), (0.6, 130)])
-@pytest.mark.parametrize("pen", PENS)
-def test_pen_strokes_on_glass_add_no_patches_and_take_none(preprocess, pen, opacity, width):
+def test_pen_strokes_on_glass_add_no_patches_and_take_none(preprocess, opacity, width):
     clean = cv2.copyMakeBorder(section()[0], *[224] * 4, cv2.BORDER_REPLICATE)
-    counts = [len(preprocess(p).grid) for p in (clean, marked(clean, PENS[pen], opacity, width))]
-    assert counts[1] == pytest.approx(counts[0], rel=0.02)
+    counts = {pen: len(preprocess(marked(clean, PENS[pen], opacity, width)).grid) for pen in PENS}
+    assert counts == pytest.approx(dict.fromkeys(PENS, len(preprocess(clean).grid)), rel=0.02)
 
 
-@pytest.mark.parametrize("pen", PENS)
-def test_pen_strokes_round_a_real_section_add_no_patches(preprocess, shared, pen):
+@pytest.mark.slow
+def test_pen_strokes_round_a_real_section_add_no_patches(preprocess, shared):
     pixels = np.asarray(tifffile.imread(shared / "data/slides/cmu-1-small-region.svs"))
     border = np.median(pixels[:200, :200], axis=(0, 1)).tolist()
     clean = cv2.copyMakeBorder(pixels, *[560] * 4, cv2.BORDER_CONSTANT, value=border)
-    counts = [len(preprocess(p).grid) for p in (clean, marked(clean, PENS[pen], 0.9, 120))]
-    assert counts[1] == pytest.approx(counts[0], rel=0.02)
+    counts = {pen: len(preprocess(marked(clean, PENS[pen], 0.9, 120)).grid) for pen in PENS}
+    assert counts == pytest.approx(dict.fromkeys(PENS, len(preprocess(clean).grid)), rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", [300, 150, 75])
 def test_fat_is_kept_in_the_coarse_mask_of_a_large_slide(tmp_path, monkeypatch, side):
     monkeypatch.setattr(tissue, "_LONGEST_SIDE", side)  # Pixels of 4, 8 and 16 µm.
@@ -179,6 +180,7 @@ def test_one_tissue_at_two_pixel_sizes_has_one_grid(tmp_path):
     assert (fine.size, coarse.size) == (448, 224)
 
 
+@pytest.mark.slow
 def test_real_photographs_keep_nearly_every_patch(shared):
     photographs = sorted((shared / "data/breakhis").glob("*/*.jpg"))[::7]
     counts = [len(hg.find_patches(path).grid) for path in photographs]

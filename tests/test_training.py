@@ -55,6 +55,7 @@ def test_the_saved_model_is_the_epoch_of_lowest_validation_loss(cohort, tmp_path
     assert log_loss(labels, chances, sample_weight=weights) == pytest.approx(min(losses), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_training_ends_once_every_slide_is_called_right(cohort, tmp_path):
     history = hg.train(cohort, tmp_path, epochs=200, ensemble=False).card.history
     losses = [epoch.validation_loss for epoch in history]
@@ -117,6 +118,7 @@ def test_a_model_names_no_slide_patient_or_path(model, cohort):
     assert cohort.name not in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

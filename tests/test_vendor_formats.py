@@ -80,6 +80,7 @@ def test_no_level_shows_the_label_or_black_in_place_of_glass(written, name):
             assert pixels.max(axis=2).min() > 50
 
 
+@pytest.mark.slow
 def test_every_format_gets_the_same_call_and_exports_nothing_that_identifies(
     written, model, slide, tmp_path
 ):
@@ -213,6 +214,7 @@ def test_napari_is_offered_every_readable_extension():
     assert sorted(reader["filename_patterns"]) == sorted(f"*{suffix}" for suffix in READABLE)
 
 
+@pytest.mark.slow
 def test_the_real_dicom_copy_has_openslides_pixels_and_the_svs_files_call(shared, model):
     folder, svs = (shared / f"data/slides/cmu-1-small-region{end}" for end in ("-dicom", ".svs"))
     theirs = openslide.OpenSlide(next(folder.iterdir())).read_region((0, 0), 0, (2220, 2967))

@@ -76,6 +76,7 @@ def test_votes_export_in_every_format(voting_model, slide, tmp_path):
     assert "product" in hg.export(result, "report", tmp_path / "c").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", range(4))
 def test_a_photograph_of_any_size_is_cut_at_the_models_level(tmp_path, level):
     cohort = write_cohort(tmp_path / "c", 2, "ab", mpp=None)

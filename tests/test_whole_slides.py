@@ -71,6 +71,7 @@ def test_the_exemplar_is_what_patients_share_and_not_what_is_oddest():
     assert found[:, 1:3].max() < 4
 
 
+@pytest.mark.slow
 def test_a_tiny_focus_is_found_under_names_that_tell_nothing(tmp_path, monkeypatch):
     classes = "clear", "atypical"
     # As few of each slide as a cohort of hundreds allows.
@@ -82,6 +83,7 @@ def test_a_tiny_focus_is_found_under_names_that_tell_nothing(tmp_path, monkeypat
     assert [calls[str(number)].prediction for number in range(12)] == [*classes] * 6
 
 
+@pytest.mark.slow
 def test_draws_repeat_in_a_resumed_run(tmp_path):
     def kill(event):
         if isinstance(event, Epoch):
