@@ -74,7 +74,7 @@ def follow_the_tutorial(desk):
     review.batch.slides.line_edit.value = "tutorial/synthetic-cohort"
     desk.press(review.batch.start_button)
     desk.press(review.accept_button)
-    while review.workspace.result.call.prediction != "tumour":
+    while review.workspace.state.result.call.prediction != "tumour":
         desk.press(review.accept_button)
     desk.press(review.exporting.toggle)
     review.export.folder.line_edit.value = "tutorial/exported"
@@ -82,7 +82,7 @@ def follow_the_tutorial(desk):
     desk.shoot("review", review)
 
     slide.workspace.open(voted.result)
-    slide.workspace.choose_model(voted.model)
+    slide.workspace.state.choose_model(voted.model)
     desk.shoot("votes", classify)
 
 

@@ -40,16 +40,16 @@ def main():
         review.parent().raise_()
         space, start = review.workspace, time.perf_counter()
         review.batch.choose(out / "results")
-        wait_for(lambda: space.result)
+        wait_for(lambda: space.state.result)
         print(f"list 500 and open the first: {time.perf_counter() - start:.2f} s")
-        print(f"patches on it: {len(space.result.grid):,}")
+        print(f"patches on it: {len(space.state.result.grid):,}")
 
         seconds, memory = [], []
         for _ in range(100):
             QTest.qWait(_LOOK_MS)
-            before, start = space.document, time.perf_counter()
+            before, start = space.state.document, time.perf_counter()
             review.accept_button.click()
-            wait_for(lambda before=before: space.document is not before)
+            wait_for(lambda before=before: space.state.document is not before)
             viewer.screenshot(flash=False)  # The slide and its evidence have then been drawn.
             seconds.append(time.perf_counter() - start)
             memory.append(psutil.Process().memory_info().rss / 1e9)
@@ -60,11 +60,15 @@ def main():
         review.brushes.erase_button.click()
         runs = []
         for column in (0.25, 0.3, 0.35):
-            mask, before, start = space.layer("Tissue"), space.result.call, time.perf_counter()
+            mask, before, start = (
+                space.overlays.find("tissue"),
+                space.state.result.call,
+                time.perf_counter(),
+            )
             mask.paint(np.array(mask.data.shape) * (0.45, column), 0)
 
             def called(before=before):
-                return space.result.call not in (None, before)
+                return space.state.result.call not in (None, before)
 
             wait_for(lambda: review.jobs.provisional.text() or called())
             first = time.perf_counter() - start

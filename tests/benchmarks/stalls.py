@@ -81,14 +81,16 @@ def main():
             watch(
                 f"show {layer}", lambda layer=layer: classify.evidence.shown.setCurrentText(layer)
             )
-        camera.center = tuple(space.result.grid.centres[len(space.result.grid) // 2, ::-1] / 2)
+        camera.center = tuple(
+            space.state.result.grid.centres[len(space.state.result.grid) // 2, ::-1] / 2
+        )
         watch("zoom in 30 times", lambda: setattr(camera, "zoom", 30 * camera.zoom))
         watch("move the threshold", lambda: view.edges.slider.setValue(30))
         watch("zoom out", viewer.reset_view)
         classify.export.folder.value = folder / "out"
         watch("export", classify.export.button.click)
         watch("", view.brushes.erase_button.click)
-        mask = space.layer("Tissue")
+        mask = space.overlays.find("tissue")
         watch(
             "follow a brush stroke, and rescore",
             lambda: mask.paint([n // 3 for n in mask.data.shape], 0),

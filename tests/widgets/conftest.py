@@ -1,8 +1,8 @@
 import shutil
-import threading
 from functools import partial
 
 import pytest
+from qtpy.QtCore import QThreadPool
 from window import Window
 
 import napari_histograph as hg
@@ -21,14 +21,11 @@ def new_viewer(make_napari_viewer, npe2pm, tmp_path, monkeypatch):
 def window(new_viewer, qtbot):
     """A real napari window with the widgets docked from the plugin's manifest."""
     viewer = new_viewer()
-    viewer.window.resize(1400, 900)
+    viewer.window.resize(1200, 800)
     opened = Window(viewer, qtbot, **{k.lower(): v for k, v in furnish(viewer, None, None).items()})
     yield opened
     opened.settle()
-    qtbot.waitUntil(
-        lambda: not [t for t in threading.enumerate() if t.name.startswith("histograph")],
-        timeout=30_000,
-    )
+    assert QThreadPool.globalInstance().waitForDone(60_000)
 
 
 @pytest.fixture

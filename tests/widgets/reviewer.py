@@ -22,10 +22,10 @@ review = furnish(viewer, results, None)["Review"]
 viewer.window._qt_window.activateWindow()
 for key in keys:
     end = time.monotonic() + 60
-    while not (review.workspace.result and QApplication.focusWidget()) or review.queue.busy:
+    while not (review.workspace.state.result and QApplication.focusWidget()) or review.queue.busy:
         assert time.monotonic() < end
         QTest.qWait(10)
-    name = review.workspace.document.folder.name
+    name = review.workspace.state.document.folder.name
     if len(key) > 1:  # A note, and then the key.
         QTest.keyClick(QApplication.focusWidget(), "n")
         QTest.keyClicks(QApplication.focusWidget(), key[1:])

@@ -6,7 +6,7 @@ from drawings import field, write_photo
 def settle(window):
     panel = window.train.cohort
     window.train.parent().raise_()
-    window.qtbot.waitUntil(lambda: not (panel._settle.isActive() or panel.checking.busy))
+    window.settle()
     return panel.report.toPlainText()
 
 
@@ -24,7 +24,7 @@ def test_columns_are_picked_from_a_sheet_that_was_refused_and_are_trained_on(win
     panel.folder.value = tmp_path
     assert "8 slides, 4 patients" in settle(window)
     assert panel.columns["slide_column"].native.currentText() == "Automatic: image_id"
-    train.advanced.fields.epochs.value, train.advanced.fields.encoder.value = "1", "texture"
+    train.advanced.fields.epochs.value, train.advanced.fields.encoder.value = 1, "texture"
     window.click(train.train_button)
     card = json.loads((tmp_path / "s-model/model.json").read_text())
     assert (card["classes"], card["scores"]["patients"]) == (["a", "b"], 4)

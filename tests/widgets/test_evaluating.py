@@ -23,11 +23,13 @@ def test_one_button_evaluates_and_a_cell_opens_its_slides(
     folder, train = shutil.copytree(cohort, tmp_path / "cohort"), window.train
     write_tiff(folder / "normal/p90/mislabelled.tif", field(tumour=True, seed=90), 0.5)
     train.cohort.folder.value = folder
-    train.advanced.fields.epochs.value, train.advanced.fields.validation_share.value = "1", "0.5"
+    train.advanced.fields.epochs.value, train.advanced.fields.validation_share.value = 1, 0.5
+    train.advanced.fields.encoder.value = "texture"
+    made, evaluate, view = [], hg.evaluate, train.evaluation
+    monkeypatch.setattr(hg, "evaluate", lambda **given: made.append(evaluate(**given)) or made[-1])
     window.click(train.evaluate_button)
-    view, options = train.evaluation, {"epochs": 1, "validation_share": 0.5}
-    expected = hg.evaluate(folder, tmp_path / "api", method="diffpool,attention", **options)
-    assert view.text.text().split("\n\n") == expected.findings()
+    assert list(made[0].methods) == ["diffpool", "attention"]
+    assert view.text.text().split("\n\n") == made[0].findings()
     click_cell(window, 0, 1)
     assert view.slides.count() == int(view.matrix.item(0, 1).text()) == 1
     assert window.viewer.layers[0].name == "mislabelled.tif"

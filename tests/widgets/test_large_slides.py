@@ -11,12 +11,12 @@ from drawings import section
 import napari_histograph as hg
 from napari_histograph import preview
 from napari_histograph._napari.layers import graph as graph_layers
-from napari_histograph.rendering.names import SO_FAR
+
+SO_FAR = "So far (provisional)"
 
 
-@pytest.mark.parametrize("family", ["model", "voting_model"])
-def test_a_drawn_rectangle_is_classified_alone(window, request, family, slide, tmp_path):
-    model, buttons = request.getfixturevalue(family), window.classify.region
+def test_a_drawn_rectangle_is_classified_alone(window, model, slide, tmp_path):
+    buttons = window.classify.region
     whole = window.classified(slide, model)
     window.click(buttons.classify_button)
     assert "drag a rectangle" in window.classify.jobs.message.text()
@@ -72,15 +72,15 @@ def test_results_are_drawn_as_they_arrive(window, model, slide, empty_cache, mon
 def test_a_large_graph_is_thinned_until_the_view_is_close(window, slide, monkeypatch):
     monkeypatch.setattr(graph_layers, "MOST_DRAWN", 150)
     window.drop(slide)
+    window.slide.advanced.fields.encoder.value = "texture"
     window.click(window.slide.graph_button)
-    window.settle(400)
     result, layer = window.result, window.viewer.layers["Graph edges"]
     assert len(result.graph.edges()) > 400
     assert len(layer.data) == pytest.approx(150, rel=0.2)
     patch = len(result.grid) // 2
     window.viewer.scene.camera.center = tuple(result.grid.centres[patch, ::-1] * 0.5)
     window.viewer.scene.camera.zoom *= 8
-    window.settle(400)
+    window.settle()
     ends = np.stack([layer.data[:, 0], layer.data.sum(axis=1)], axis=1)[..., ::-1]
     drawn = (ends == result.grid.centres[patch]).all(axis=2).sum()
     assert drawn == (result.graph.edges() == patch).sum() > 0

@@ -49,13 +49,13 @@ def test_with_the_model_gone_a_painted_slide_can_be_deferred_or_put_back(window,
     own, away = window.result.call, model.rename(model.with_name("away"))
     try:
         window.viewer.layers["Tissue"].fill((96, 90), 0)
-        window.settle(400)
+        window.settle()
         window.press("a")
         assert "no longer at" in review.jobs.message.text()
         window.press("d")
         assert review.count_label.text() == "0 of 3 reviewed, 1 deferred"
         window.choose("biopsy")
-        window.settle(400)
+        window.settle()
         window.click(review.brushes.reset_button)
         assert window.result.call == own
         window.click(review.accept_button)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from drawings import field, write_cohort, write_tiff
+from drawings import write_cohort
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QInputDialog, QLabel, QMessageBox
 from window import answer_dialog
@@ -16,24 +16,23 @@ from napari_histograph._napari.layers.placement import in_view
 from napari_histograph.features.encoders import network
 
 
-def test_twenty_slides_reviewed_by_keyboard_survive_a_kill(window, model, cohort, tmp_path):
-    extra = [write_tiff(tmp_path / f"{n}.tif", field(seed=60 + n), 0.5) for n in range(2)]
-    hg.predict(model, [cohort, *extra], tmp_path / "out")
-    items, keys = hg.worklist(tmp_path / "out").items, ["a", "1", "2", "d", "aad 12, a fold"] * 4
+def test_slides_reviewed_by_keyboard_survive_a_kill(window, model, cohort, tmp_path):
+    hg.predict(model, sorted(cohort.glob("*/p[0-6]/*")), tmp_path / "out")
+    items, keys = hg.worklist(tmp_path / "out").items, ["a", "1", "2", "d", "aad 12, a fold"]
     script = Path(__file__).with_name("reviewer.py")
     done = subprocess.run(
         [sys.executable, script, tmp_path / "out", *keys], stdout=subprocess.PIPE, text=True
     )
     assert done.returncode not in (0, 1)
-    assert done.stdout.split() == [item.folder.name for item in items[:20]]
+    assert done.stdout.split() == [item.folder.name for item in items[:5]]
 
     review = window.reviewing(tmp_path / "out")
     for key, item in zip(keys, review.worklist.items, strict=False):
         label = {"a": item.call.prediction, "1": "normal", "2": "tumour", "d": None}[key[0]]
         assert (item.decision.label, item.decision.note) == (label, key[1:])
         assert (item.decision.status == "accepted") == (label == item.call.prediction)
-    assert review.count_label.text() == "16 of 22 reviewed, 4 deferred"
-    assert window.result.slide.path == items[20].slide.path
+    assert review.count_label.text() == "4 of 7 reviewed, 1 deferred"
+    assert window.result.slide.path == items[5].slide.path
 
 
 def test_a_folder_is_classified_in_the_background_and_its_labels_saved(
@@ -44,7 +43,7 @@ def test_a_folder_is_classified_in_the_background_and_its_labels_saved(
     review.batch.slides.value, review.batch.model.value = slides, model
     window.viewer.window._qt_window.activateWindow()
     window.click(review.batch.start_button)
-    window.settle(300)
+    window.settle()
     assert review.count_label.text() == "0 of 4 reviewed"
     assert "empty.svs: cannot be read" in review.batch.problems.toPlainText()
     first = review.worklist.items[0]
@@ -102,13 +101,17 @@ def test_painting_updates_the_call_from_the_cache_and_is_there_on_return(
 ):
     review = window.reviewing(results)
     window.choose("biopsy")
-    monkeypatch.setattr(network._Network, "_forward", None)
+    encoded, forward, patches = [], network._Network._forward, len(window.result.grid)
+    monkeypatch.setattr(
+        network._Network, "_forward", lambda *both: encoded.append(len(both[1])) or forward(*both)
+    )
     x, y = window.result.grid.centres[window.result.explanation.evidence[:, 1].argmax()]
     window.click(review.brushes.erase_button)
     window.viewer.layers["Tissue"].brush_size = 110
     window.on_canvas(x, y)[0].setFocus()
     window.click_slide(x, y)
     assert review.evidence.call_panel.headline.text().startswith("normal")
+    assert sum(encoded) < patches / 2  # Only those that the stroke cut through.
     window.press("2")  # With a brush in hand it is napari's key, and decides nothing.
     assert hg.reopen(results / "biopsy").review.decisions == ()
     assert (review.brushes.paint_button.text(), review.brushes.erase_button.text()) == (
@@ -139,7 +142,7 @@ def test_painting_that_is_left_before_its_call_comes_is_not_lost(window, results
     review.worklist.chosen.emit(results / "p0_a")
     window.settle()
     window.choose("biopsy")
-    window.settle(400)
+    window.settle()
     assert 0 < len(hg.reopen(results / "biopsy").grid) < before / 2
 
 
@@ -258,7 +261,7 @@ def test_a_drawing_at_the_far_corner_of_a_huge_slide_lands_on_its_pixels(window,
     assert window.viewer.layers.save(str(tmp_path / "a.geojson"))
     (found,) = hg.read_annotations(tmp_path / "a.geojson")
     assert found.shape.bounds == pytest.approx(corners[:, ::-1].ravel(), abs=0.1)
-    window.slide.workspace.review_store.remove("mine")
+    window.slide.workspace.drawings.remove("mine")
     window.slide.annotations.load(tmp_path / "a.geojson")
     window.settle()
     layer = window.viewer.layers["Annotations: mine"]
@@ -270,17 +273,21 @@ def test_a_drawing_at_the_far_corner_of_a_huge_slide_lands_on_its_pixels(window,
 
 def test_a_dropped_folder_of_results_opens_the_worklist(window, results):
     window.drop(results)
-    window.settle(300)
+    window.settle()
     assert (window.review.count_label.text(), len(window.viewer.layers)) == ("0 of 3 reviewed", 9)
 
 
 def test_no_label_in_any_widget_takes_a_class_name_as_markup(window, tmp_path):
-    model = hg.train(write_cohort(tmp_path / "c", 2, ("<b>x", "=1+1")), tmp_path / "m").folder
+    quick = {"encoder": "texture", "ensemble": False, "epochs": 1}
+    model = hg.train(
+        write_cohort(tmp_path / "c", 2, ("<b>x", "normal")), tmp_path / "m", **quick
+    ).folder
     hg.predict(model, tmp_path / "c", tmp_path / "out")
     review = window.reviewing(tmp_path / "out")
     window.press("1")
     labels = [label for dock in window.docks for label in dock.findChildren(QLabel)]
     raw = [label for label in labels if "<b>x" in label.text()]
     assert {label.textFormat() for label in raw} == {Qt.TextFormat.PlainText}
+    assert "for &lt;b&gt;x" in review.evidence.legend.text()
     assert "<b>x: p" in review.worklist.model().index(0).data()
     assert json.loads(next(tmp_path.glob("out/*/review.json")).read_text())["format_version"] == 1

@@ -19,7 +19,7 @@ def test_files_without_positions_are_reviewed_as_rows_and_exported(window, tmp_p
     review.batch.slides.value, review.batch.model.value = tmp_path / "cohort", model
     window.viewer.window._qt_window.activateWindow()
     window.click(review.batch.start_button)
-    window.settle(300)
+    window.settle()
     assert review.count_label.text() == "0 of 8 reviewed"
     window.click_slide(32, 32)
     said = " ".join(label.text() for label in review.findChildren(QLabel) if label.isVisible())

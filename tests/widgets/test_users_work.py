@@ -11,8 +11,9 @@ from drawings import field, write_photo, write_tiff
 from napari.layers._layer_actions import _duplicate_layer
 
 import napari_histograph as hg
-from napari_histograph._napari.state.workspace import Workspace
+from napari_histograph._napari.widgets.common.jobs import JobBar
 from napari_histograph._napari.window import furnish
+from napari_histograph._napari.workspace import Workspace
 
 SQUARE = np.array([[20, 20], [20, 60], [60, 60], [60, 20]])
 
@@ -23,7 +24,7 @@ def state(layer):
 
 
 def outlines(viewer):
-    return [(a.group, a.shape.bounds) for a in Workspace.of(viewer).document.annotations]
+    return [(a.group, a.shape.bounds) for a in Workspace.of(viewer).state.document.annotations]
 
 
 def test_no_widget_and_no_slide_removes_or_changes_the_users_layers(
@@ -43,8 +44,8 @@ def test_no_widget_and_no_slide_removes_or_changes_the_users_layers(
 
     space = Workspace.of(viewer)
     docks["Slide"].find_tissue()
-    qtbot.waitUntil(lambda: space.result is not None and not space.busy, timeout=30_000)
-    assert space.result.slide.path == pictures[-1]
+    qtbot.waitUntil(lambda: space.state.result is not None and not space.busy, timeout=30_000)
+    assert space.state.result.slide.path == pictures[-1]
     viewer.layers.selection.active = viewer.layers["Tissue"]
     _duplicate_layer(viewer.layers)
     space.open(slide)
@@ -82,7 +83,7 @@ def test_outlines_on_any_slide_outlive_a_sudden_quit_a_move_and_the_cache(
     gc.collect()
     qtbot.wait(50)
     if widgets:
-        Workspace.of(viewer).review_store.drawing_layer("fold").add_rectangles(SQUARE * 2)
+        Workspace.of(viewer).drawings.layer_for("fold").add_rectangles(SQUARE * 2)
     else:
         viewer.add_shapes([SQUARE], name="fold", units="µm")
     viewer.layers.clear()  # As napari does on closing.
@@ -98,17 +99,19 @@ def test_outlines_on_any_slide_outlive_a_sudden_quit_a_move_and_the_cache(
 def test_an_outline_keeps_its_place_when_a_photograph_is_given_a_pixel_size(window, tmp_path):
     window.drop(write_photo(tmp_path / "a.png", field()))
     layer = window.viewer.add_shapes([SQUARE], name="mine")
-    window.slide.workspace.give_mpp(0.25)
-    window.slide.workspace.review_store.gather()
+    window.slide.workspace.state.give_mpp(0.25)
+    window.slide.workspace.drawings.gather()
     assert (outlines(window.viewer), list(layer.scale)) == ([("mine", (20, 20, 60, 60))], [1, 1])
 
 
-def test_a_job_leaves_the_garbage_collector_alone(window):
-    frozen, go_on = gc.get_freeze_count(), threading.Event()
-    window.train.jobs.start(lambda _: go_on.wait(30), lambda _: None)
-    during = gc.get_freeze_count()
-    go_on.set()
-    assert during == frozen
+def test_jobs_run_side_by_side_and_leave_the_garbage_collector_alone(window):
+    frozen, during = gc.get_freeze_count(), []
+    bars = window.train.findChildren(JobBar) + window.classify.findChildren(JobBar)
+    together = threading.Barrier(len(bars), lambda: during.append(gc.get_freeze_count()))
+    for bar in bars:
+        bar.start(lambda _: together.wait(30), lambda _: None)
+    window.settle()
+    assert during == [frozen]
 
 
 def test_closing_a_slide_leaves_frozen_only_what_the_host_froze(window, slide):
@@ -123,10 +126,36 @@ def test_closing_a_slide_leaves_frozen_only_what_the_host_froze(window, slide):
         gc.unfreeze()
 
 
-def test_torch_and_triton_can_be_loaded_after_the_window_has_been_drawn(slide):
-    code = (
-        "import sys, napari, napari_histograph as hg; napari.Viewer().screenshot(flash=False);"
-        "print(len(hg.patch_graph(sys.argv[1]).grid), sys.modules.get('triton', 1) is None)"
+AFTER_A_WINDOW = """
+import sys, time, napari, napari_histograph as hg
+from qtpy.QtWidgets import QApplication
+from napari_histograph._napari.state.runner import Runner
+from napari_histograph._napari.window import furnish
+
+def endless(progress):
+    try:
+        while True:
+            progress.report("Working", 0.5)
+            time.sleep(0.01)
+    finally:
+        print("stopped")
+
+viewer = napari.Viewer()
+viewer.screenshot(flash=False)
+print(len(hg.patch_graph(sys.argv[1]).grid), sys.modules.get("triton", 1) is None)
+jobs = furnish(viewer, None, None)["Train"].jobs
+jobs.runner.stepped.connect(QApplication.quit)
+jobs.start(endless, print)
+napari.run()
+runner = Runner(None)  # A script can also end with a job in hand.
+runner.start(endless, print)
+"""
+
+
+def test_torch_loads_after_a_window_is_drawn_and_a_quit_stops_a_job_cleanly(tmp_path):
+    path = write_tiff(tmp_path / "a.tif", field(224), 0.5)
+    done = subprocess.run(
+        [sys.executable, "-c", AFTER_A_WINDOW, path], capture_output=True, text=True, timeout=120
     )
-    printed = subprocess.check_output([sys.executable, "-c", code, slide], text=True)
-    assert printed.split() == [str(len(hg.find_patches(slide).grid)), "False"]
+    assert (done.returncode, done.stdout.split()) == (0, ["1", "False", "stopped", "stopped"])
+    assert "Traceback" not in done.stderr

@@ -13,7 +13,7 @@ from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import QApplication
 
 import napari_histograph as hg
-from napari_histograph._napari.layers.data import following_mask
+from napari_histograph._napari.layers.data import overlays as layer_data
 from napari_histograph._napari.widgets.common.parts import in_front
 from napari_histograph.errors import SlideError, StorageError
 from napari_histograph.methods.pooling import method as graph_family
@@ -43,12 +43,6 @@ def test_a_slide_opens_as_a_pyramid_in_micrometres(window, slide):
     )
     assert window.viewer.canvas.overlays.scale_bar.visible
     assert "2,048 × 1,536 pixels, 2 levels, 0.5 µm" in window.slide.header.text()
-
-
-def test_the_sample_slide_says_that_it_is_synthetic(window):
-    window.viewer.open_sample("napari-histograph", "synthetic-slide")
-    window.settle()
-    assert window.slide.header.text().startswith("synthetic-slide")
 
 
 def test_every_layer_shows_a_patchs_value_at_that_patch(window, model, slide):
@@ -81,7 +75,7 @@ def test_painting_with_the_mouse_moves_the_patches_and_updates_the_call(window, 
     assert "tissue repainted" in window.result.call.flags
     window.viewer.layers["Tissue"].visible = True
     window.viewer.layers["Tissue"].undo()
-    window.settle(400)
+    window.settle()
     assert np.array_equal(window.result.grid.coords, before.grid.coords)
 
 
@@ -101,13 +95,14 @@ def test_painting_survives_a_look_at_another_slide(window, slide, tmp_path):
 
 def test_the_slider_moves_the_edge_threshold(window, slide):
     window.drop(slide)
+    window.slide.advanced.fields.encoder.value = "texture"
     window.slide.advanced.fields.graph.value = "feature"
     window.click(window.slide.graph_button)
     graph, counts = window.result.graph, []
     assert len(window.viewer.layers["Graph edges"].data) == len(graph.edges())
     for position in (0, 50, 100):
         window.slide.edges.slider.setValue(position)
-        window.settle(200)
+        window.settle()
         counts.append(len(window.viewer.layers["Graph edges"].data))
     assert counts == pytest.approx([0, len(graph.pairs) / 2, len(graph.pairs)], abs=1)
 
@@ -136,12 +131,12 @@ def test_a_photograph_needs_its_pixel_size_and_then_gets_a_scale(window, model, 
     window.click(window.classify.classify_button)
     assert "no pixel size" in window.classify.jobs.message.text()
     assert (window.classify.slide_mpp.visible, window.classify.model_mpp.visible) == (True, False)
-    window.classify.slide_mpp.value = "0,5"
+    window.qtbot.keyClicks(window.classify.slide_mpp.native, "0,5")
     window.click(window.classify.classify_button)
     assert window.result.call.prediction == "tumour"
     assert [list(layer.scale) for layer in window.viewer.layers[:2]] == [[1, 1], [0.5, 0.5]]
     window.drop(write_photo(tmp_path / "b.png", field()))
-    assert window.classify.slide_mpp.value == ""
+    assert window.classify.slide_mpp.value is None
 
 
 def test_a_blank_slide_says_so_and_a_broken_one_leaves_the_work_open(window, model, tmp_path):
@@ -168,7 +163,7 @@ def test_a_call_that_arrives_after_its_slide_has_gone_is_dropped(
     window.qtbot.waitUntil(reached.is_set, timeout=60_000)  # The window runs while the job waits.
     window.viewer.open(str(cohort / "normal/p0/p0_a.tif"), plugin="napari-histograph")
     go_on.set()
-    window.settle(1000)
+    window.settle()
     assert window.result is None
     assert [layer.name for layer in window.viewer.layers] == ["p0_a.tif"]
 
@@ -192,9 +187,9 @@ def test_a_result_folder_opens_with_its_layers(window, model, slide, tmp_path, r
     said, overlays = [], window.slide.workspace.overlays
     earlier = qInstallMessageHandler(lambda _kind, _context, text: said.append(text))
     request.addfinalizer(lambda: qInstallMessageHandler(earlier))
-    overlays.drop("Patches")
+    overlays.drop("patches")
     window.viewer.scene.camera.zoom *= 2
-    overlays.put(following_mask(window.result))
+    overlays.put({"patches": layer_data(window.result)["patches"]})
     assert said == []
 
 

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ def hover(window, x, y):
     QApplication.sendEvent(
         canvas, QMouseEvent(QEvent.Type.MouseMove, QPointF(point), QPointF(point), *nothing)
     )
-    window.settle(200)
+    window.settle()
 
 
 def test_from_training_to_votes_to_export(window, cohort, voting_model, slide, tmp_path):
@@ -26,16 +27,14 @@ def test_from_training_to_votes_to_export(window, cohort, voting_model, slide, t
     train.cohort.folder.value, train.out.value = cohort, tmp_path / "model"
     train.classifier.value = "HC-GCN, compact (for a laptop)"
     fields = train.advanced.fields
-    fields.patch_size.value, fields.tile_size.value, fields.epochs.value = "224", "32", "10"
+    fields.patch_size.value, fields.tile_size.value, fields.epochs.value = 224, 32, 1
     window.qtbot.waitUntil(
         lambda: "Training will take about" in train.duration.text(), timeout=120_000
     )
     window.click(train.train_button)
     assert "by patient (PA)" in train.scores.text()
 
-    window.drop(slide)
-    window.click(classify.classify_button)
-    result = window.result
+    result = window.classified(slide, voting_model)
     assert result.call.probabilities == pytest.approx(
         hg.classify(voting_model, slide).call.probabilities
     )
@@ -104,10 +103,15 @@ def test_one_familys_layers_give_way_to_the_others(window, model, voting_model, 
         ]
 
 
-@pytest.mark.parametrize(
-    ("key", "layer"), [("diffpool", "Evidence for tumour"), ("hcgcn", "Votes, level 1")]
-)
-def test_the_sample_data_shows_each_classifier(window, key, layer):
-    window.viewer.open_sample("napari-histograph", f"synthetic-{key}")
-    window.settle(300)
-    assert (window.result.call.prediction, window.shown()) == ("tumour", {layer})
+def test_a_sample_is_said_to_be_synthetic_and_is_classified_by_its_demo(window, model, monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        hg,
+        "demo",
+        lambda methods, progress: asked.append(methods) or [SimpleNamespace(model=model)],
+    )
+    window.viewer.open_sample("napari-histograph", "synthetic-diffpool")
+    window.qtbot.waitUntil(lambda: bool(asked))
+    window.settle()
+    assert window.slide.header.text().startswith("synthetic-slide")
+    assert (asked, window.shown()) == ([["diffpool"]], {"Evidence for tumour"})

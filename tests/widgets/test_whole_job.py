@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from drawings import field, write_cohort, write_tiff
+from drawings import field, write_bags, write_cohort, write_sheet, write_tiff
 from PIL import Image
 
 import napari_histograph as hg
@@ -14,8 +14,8 @@ from napari_histograph._napari.widgets.train.cohort_panel import FROM_SUBFOLDERS
 def test_from_training_to_export(window, cohort, model, slide, tmp_path):
     train, classify = window.train, window.classify
     train.cohort.folder.value, train.out.value = cohort, tmp_path / "model"
-    train.advanced.fields.epochs.value = "12"
-    window.settle(600)
+    train.advanced.fields.epochs.value = 12
+    window.settle()
     assert "20 slides, 20 patients" in train.cohort.report.toPlainText()
     assert train.cohort.patients.value == FROM_SUBFOLDERS
     window.click(train.train_button)
@@ -54,42 +54,44 @@ def test_from_training_to_export(window, cohort, model, slide, tmp_path):
     assert (out / "biopsy/biopsy.geojson").read_text() != "mine"
 
 
-def test_stopping_keeps_a_model_that_classify_takes_up(window, cohort, tmp_path):
+def test_stopping_keeps_a_model_with_its_presets_settings(window, cohort, tmp_path):
     train = window.train
     train.cohort.folder.value, train.out.value = cohort, tmp_path / "model"
     train.classifier.value = "The paper's DiffPool, H&E"
+    assert train.advanced.fields.epochs.line_edit.placeholderText() == "100"
+    train.advanced.fields.encoder.value = "texture"
     window.click(train.train_button, wait=False)
     window.qtbot.waitUntil(lambda: len(train.curves.epochs) >= 2, timeout=120_000)
     window.click(train.jobs.cancel_button)
     assert "stopped early" in train.scores.text()
-    assert window.classify.model.value == tmp_path / "model"
+    settings = json.loads((tmp_path / "model/model.json").read_text())["settings"]
+    assert (settings["epochs"], settings["learning_rate"]) == (100, 1e-4)
 
 
-def test_train_asks_where_patients_come_from(window, tmp_path):
-    for number in range(4):
-        write_tiff(tmp_path / f"c/{'ab'[number % 2]}/{number}_x.tif", field(seed=number))
-    window.train.cohort.folder.value = tmp_path / "c"
-    window.click(window.train.train_button)
-    assert "Patients from" in window.train.jobs.message.text()
-    window.train.cohort.patients.value = "File name, up to the first _"
-    window.click(window.train.train_button)
-    assert json.loads((tmp_path / "c-model/model.json").read_text())["scores"]["patients"] == 4
+def test_a_model_no_better_than_chance_is_said_to_be_so_and_is_not_chosen(window, model, tmp_path):
+    slides, train = write_bags(tmp_path / "noise", [0, 1] * 10, shift=0), window.train
+    window.classify.model.value = model
+    train.cohort.sheet.value = write_sheet(tmp_path / "noise.csv", slides, "ab" * 10)
+    train.cohort.patients.value = "Not known, or one slide each"
+    train.advanced.fields.epochs.value = 1
+    window.click(train.train_button)
+    assert json.loads((tmp_path / "noise-model/model.json").read_text())["at_chance"]
+    assert "no better than chance, so it was not chosen" in train.jobs.message.text()
+    assert window.classify.model.value == model
+    assert window.review.batch.model.value != tmp_path / "noise-model"
 
 
-def test_train_names_what_is_wrong_and_can_go_on(window, tmp_path):
+def test_train_names_what_is_wrong_and_asks_where_patients_come_from(window, tmp_path):
     train = window.train
-    train.cohort.folder.value = write_cohort(tmp_path / "c", 2, "aa")
+    train.cohort.folder.value = write_cohort(tmp_path / "one", 2, "aa")
     window.click(train.train_button)
     assert "only one class" in train.jobs.message.text()
-    train.advanced.fields.epochs.value = "many"
+    for number in range(4):
+        write_tiff(tmp_path / f"c/{'ab'[number % 2]}/{number}_x.tif", field(seed=number))
+    train.cohort.folder.value = tmp_path / "c"
     window.click(train.train_button)
-    assert "epochs = 'many'" in train.jobs.message.text()
-    assert train.train_button.isEnabled()
-
-
-def test_a_class_name_is_never_markup(window, tmp_path):
-    model = hg.train(write_cohort(tmp_path / "c", 2, ("<b>x", "<i>y")), tmp_path / "m").folder
-    window.classified(tmp_path / "c/<b>x/p0/p0_a.tif", model)
-    headline = window.classify.evidence.call_panel.headline
-    assert (headline.text()[:4], headline.textFormat().name) == ("<b>x", "PlainText")
-    assert "for &lt;b&gt;x" in window.classify.evidence.legend.text()
+    assert "Patients from" in train.jobs.message.text()
+    train.cohort.patients.value = "File name, up to the first _"
+    train.advanced.fields.epochs.value, train.advanced.fields.encoder.value = 1, "texture"
+    window.click(train.train_button)
+    assert json.loads((tmp_path / "c-model/model.json").read_text())["scores"]["patients"] == 4

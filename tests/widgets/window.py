@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QApplication, QFileDialog
+from superqt.utils._throttler import GenericSignalThrottler
 
-from napari_histograph._napari.widgets.common.jobs import JobBar
+from napari_histograph._napari.state.runner import Runner
 from napari_histograph._napari.widgets.common.parts import Folding
 
 
@@ -28,7 +29,7 @@ class Window:
 
     @property
     def result(self):
-        return self.slide.workspace.result
+        return self.slide.workspace.state.result
 
     @property
     def docks(self):
@@ -53,17 +54,24 @@ class Window:
         if wait:
             self.settle()
 
-    def settle(self, pause=30):
-        self.qtbot.wait(pause)
-        bars = [bar for dock in self.docks for bar in dock.findChildren(JobBar)]
-        bars += [self.slide.workspace, self.review.queue]
-        self.qtbot.waitUntil(lambda: not any(bar.busy for bar in bars), timeout=300_000)
+    def settle(self):
+        """Until no job runs and nothing that was put off is still to come."""
+        owners = (*self.docks, self.slide.workspace)
+
+        def idle():
+            QApplication.processEvents()
+            return not any(
+                part.busy if isinstance(part, Runner) else part._hasPendingEmission
+                for owner in owners
+                for part in owner.findChildren((Runner, GenericSignalThrottler))
+            )
+
+        self.qtbot.waitUntil(idle, timeout=300_000)
 
     def reviewing(self, results):
         self.review.parent().raise_()
         self.viewer.window._qt_window.activateWindow()
         self.review.batch.results.value = results
-        self.settle(400)
         self.settle()
         return self.review
 
@@ -107,7 +115,7 @@ class Window:
     def click_slide(self, x, y):
         canvas, point = self.on_canvas(x, y)
         self.qtbot.mouseClick(canvas, Qt.MouseButton.LeftButton, pos=point)
-        self.settle(400)
+        self.settle()
 
     def colour_at(self, x, y):
         point = self.on_canvas(x, y)[1]

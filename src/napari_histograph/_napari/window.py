@@ -31,7 +31,7 @@ def view(slide: str | Path | None = None, *, model: str | Path | None = None) ->
 def furnish(viewer: Any, slide: str | Path | None, model: str | Path | None) -> dict[str, Any]:
     """Dock the widgets as tabs, and return them by name."""
     from napari_histograph._napari.io.opening import is_worklist
-    from napari_histograph._napari.state.workspace import Workspace
+    from napari_histograph._napari.workspace import Workspace
 
     docked = {
         name: viewer.window.add_plugin_dock_widget("napari-histograph", name, tabify=True)
@@ -47,8 +47,8 @@ def furnish(viewer: Any, slide: str | Path | None, model: str | Path | None) -> 
     elif slide:
         workspace.open(slide)
     if model:
-        workspace.choose_model(Path(model))
-    first = "Review" if reviewing else "Classify" if model or workspace.result else "Slide"
+        workspace.state.choose_model(Path(model))
+    first = "Review" if reviewing else "Classify" if model or workspace.state.result else "Slide"
     docked[first][0].raise_()
     return {name: widget for name, (_, widget) in docked.items()}
 

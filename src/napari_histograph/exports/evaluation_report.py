@@ -8,7 +8,7 @@ from napari_histograph.evaluation.bootstrap import RESAMPLES
 from napari_histograph.evaluation.comparison import Evaluation
 from napari_histograph.exports.templates import render
 from napari_histograph.rendering.colours import SERIES, css
-from napari_histograph.rendering.names import NOTICE
+from napari_histograph.rendering.figure import NOTICE
 from napari_histograph.training.metrics import CLASS_METRICS, METRICS, Calls, class_key, roc_counts
 
 

@@ -7,9 +7,11 @@ from typing import Any
 from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_histograph._napari.layers import data as layers
-from napari_histograph._napari.layers.data import Document
 from napari_histograph._napari.layers.outlines import annotation_layers
 from napari_histograph._napari.layers.placement import LayerData
+from napari_histograph._napari.layers.tags import tagged
+from napari_histograph._napari.state.document import Document
+from napari_histograph._napari.state.state import first_shown
 from napari_histograph.features.moved_slides import slide_of
 from napari_histograph.features.sources import open_source
 from napari_histograph.files.discovery import READABLE, is_slide_folder, is_zarr
@@ -22,15 +24,15 @@ from napari_histograph.workflows.review import reopen
 
 @dataclass(frozen=True)
 class Prepared:
-    """All that can be done before there are layers. `overlays` are by role, bottom first."""
+    """All that can be done before there are layers. `overlays` are by key, bottom first."""
 
     document: Document
     slide: LayerData
     overlays: dict[str, LayerData]
 
     def all_layers(self) -> list[LayerData]:
-        shown = layers.first_shown(self.document.result) if self.document.result else ""
-        return [self.slide, *layers.tagged(self.document, self.overlays, shown)]
+        document, shown = self.document, first_shown(self.document.result)
+        return [self.slide, *(tagged(document, *layer, shown) for layer in self.overlays.items())]
 
 
 def can_read(path: str | Path) -> bool:

@@ -15,7 +15,7 @@ from napari_histograph._napari.io.opening import (
     show_scale_bar,
 )
 from napari_histograph._napari.layers.placement import LayerData
-from napari_histograph._napari.state.workspace import Workspace
+from napari_histograph._napari.workspace import Workspace
 from napari_histograph.errors import MovedError
 from napari_histograph.slides.samples import sample_slide, samples_folder
 
@@ -63,8 +63,8 @@ def _review(results: str | Path) -> list[Any]:
 def _read_for_viewer(path: str | Path) -> list[LayerData]:
     viewer = napari.current_viewer()
     if workspace := viewer and Workspace.of(viewer):
-        workspace.review_store.gather()
-        workspace.review_store.wait_for_disk()
+        workspace.drawings.gather()
+        workspace.state.wait_for_disk()
     try:
         prepared = prepare(path)
     except MovedError as error:

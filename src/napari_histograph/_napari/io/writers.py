@@ -7,14 +7,15 @@ import napari
 import numpy as np
 from PIL import Image
 
-from napari_histograph._napari.layers.data import DRAWING, SLIDE, tag_of
+from napari_histograph._napari.layers.outlines import drawn_on
 from napari_histograph._napari.layers.placement import LayerData
-from napari_histograph._napari.state.workspace import Workspace
+from napari_histograph._napari.layers.tags import DRAWING, SLIDE, tag_of
+from napari_histograph._napari.workspace import Workspace
 from napari_histograph.annotations.qupath import write_annotations
 from napari_histograph.errors import StorageError
 from napari_histograph.features.preprocessing import repaint
 from napari_histograph.rendering.figure import write_png
-from napari_histograph.rendering.names import TISSUE, annotations_name
+from napari_histograph.rendering.layers.layer import TISSUE, annotations_key
 from napari_histograph.workflows.export import Format, export, require_not_slide
 
 
@@ -60,18 +61,19 @@ def _write(format: Format, path: str, layers: list[LayerData]) -> list[str]:
     if len(owners) != 1 or set(foreign.values()) - {"shapes", "points"}:
         raise StorageError("Select only one slide's layers and your drawings, and save again.")
     if workspace := viewer and Workspace.existing(viewer):
-        workspace.review_store.gather()
+        workspace.drawings.gather()
     (document,) = owners
-    review = document.review_with(layer for layer in present if layer.name in foreign)
-    once = {(a.shape.wkb, a.group): a for a in review.annotations}  # The slide may have them too.
-    review = replace(review, annotations=tuple(once.values()))
-    roles = [
-        role if role and not role.startswith(DRAWING) else annotations_name(style["name"])
-        for (_, role), (_, style, _) in zip(tags, layers, strict=True)
+    drawings = [a for it in present if it.name in foreign for a in drawn_on(it, document.info)]
+    # The slide may have them too.
+    once = {(a.shape.wkb, a.group): a for a in (*document.annotations, *drawings)}
+    review = replace(document.review, annotations=tuple(once.values()))
+    keys = [
+        key if key and not key.startswith(DRAWING) else annotations_key(style["name"])
+        for (_, key), (_, style, _) in zip(tags, layers, strict=True)
     ]
     if (result := document.result) is None:
         drawn = [
-            a for a in review.annotations if roles == [SLIDE] or annotations_name(a.group) in roles
+            a for a in review.annotations if keys == [SLIDE] or annotations_key(a.group) in keys
         ]
         if format != "geojson" or not drawn:
             raise StorageError(
@@ -79,10 +81,10 @@ def _write(format: Format, path: str, layers: list[LayerData]) -> list[str]:
             )
         write_annotations(drawn, path, document.info.corner)
         return [path]
-    if TISSUE in roles:
-        mask = layers[roles.index(TISSUE)][0] != 0
+    if TISSUE in keys:
+        mask = layers[keys.index(TISSUE)][0] != 0
         result = result if np.array_equal(mask, result.tissue.mask) else repaint(result, mask)
-    chosen = roles if roles != [SLIDE] else None
+    chosen = keys if keys != [SLIDE] else None
     return [
         str(export(replace(result, review=review), format, path, layers=chosen, overwrite=True))
     ]

@@ -21,7 +21,7 @@ def is_thinned(result: Result) -> bool:
 
 
 def graph_layers(result: Result, view: Region) -> dict[str, LayerData]:
-    return {layer.title: graph_data(layer, view) for layer in layers(result)}  # by title
+    return {layer.key: graph_data(layer, view) for layer in layers(result)}
 
 
 def graph_data(layer: Layer, view: Region | None = None) -> LayerData:

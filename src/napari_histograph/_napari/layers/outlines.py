@@ -12,30 +12,24 @@ from numpy.typing import NDArray
 from napari_histograph._napari.layers.placement import LayerData, at_points
 from napari_histograph.annotations.annotation import Annotation, ellipse, lines, through, valid
 from napari_histograph.rendering import colours
-from napari_histograph.rendering.layers.layer import annotations_title
+from napari_histograph.rendering.layers.layer import annotations_key, annotations_title
 from napari_histograph.results.result import Result
 from napari_histograph.slides.slide import SlideInfo
 
 _DOT_MICRONS = 5
 
 
-def annotation_layers(
-    info: SlideInfo, annotations: Sequence[Annotation], skip: Container[str] = ()
-) -> dict[str, LayerData]:
-    """One for each class, but for the roles in `skip`.
-
-    They are vectors: napari's shapes would take seconds for one long outline.
-    """
+def annotation_layers(info: SlideInfo, annotations: Sequence[Annotation]) -> dict[str, LayerData]:
+    """One for each class. They are vectors: napari's shapes take seconds for one long outline."""
     dot = _DOT_MICRONS / (info.mpp or 1)
     return {
-        annotations_title(group): _strokes(  # by title
+        annotations_key(group): _strokes(
             annotations_title(group),
             info,
             [line for a in annotations if a.group == group for line in lines(a.shape, dot)],
             colour,
         )
         for group, colour in colours.group_colours(annotations).items()
-        if annotations_title(group) not in skip  # by title
     }
 
 

@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 from napari.layers import Layer, Points, Shapes, Vectors
 from qtpy.QtCore import QObject, Signal
+from superqt.utils import qdebounced
 
-from napari_histograph._napari.layers import data as layers
-from napari_histograph._napari.layers.data import SLIDE, Document, tag_of
+from napari_histograph._napari.layers import data, tags
 from napari_histograph._napari.layers.placement import LayerData
-from napari_histograph._napari.widgets.common.parts import pause
-from napari_histograph.errors import SettingsError
-from napari_histograph.rendering.names import REGION, SO_FAR, TISSUE
+from napari_histograph._napari.layers.tags import SLIDE, SO_FAR, is_users, tag_of
+from napari_histograph._napari.state.document import Document
+from napari_histograph._napari.state.runner import Runner
+from napari_histograph._napari.state.state import State
+from napari_histograph.rendering.layers import layers_of
+from napari_histograph.rendering.layers.layer import REGION, TISSUE
 
 _BREATH_MS, _FULL_COLLECTION_EVERY = 15, 8
 _FROZEN_BY_PYTHON = 1000  # Python 3.12 keeps a few hundred immortal objects there.
@@ -24,64 +27,72 @@ _KEPT = ("opacity", "name", "metadata", "units", "rgb", "visible", "vector_style
 
 
 class Overlays(QObject):
-    """The layers of `document`, by role. `shown` is the role that was chosen to be seen.
-
-    `added` gives each new layer and its role.
-    """
+    """Displays the state's result. `added` gives each new layer and its key."""
 
     added = Signal(object, str)
-    shown_changed = Signal()
 
-    def __init__(self, owner: QObject, viewer: Any) -> None:
+    def __init__(self, owner: QObject, state: State, viewer: Any) -> None:
         super().__init__(owner)
-        self._stack, self._camera = viewer.layers, viewer.scene.camera
-        self._outdated: set[str] = set()  # Layers that still hold the last slide's data.
+        self._state, self._stack, self._camera = state, viewer.layers, viewer.scene.camera
+        self._outdated: set[str] = set()  # Layers that still hold another result's data.
         self._waiting: dict[str, LayerData] = {}
-        self._next, self._removals = pause(self, self._put_next), count(1)
-        self.document: Document | None = None
-        self.shown = self._shown_before = ""
+        self._next, self._removals = qdebounced(self._put_next, _BREATH_MS), count(1)
+        self._shown_before = ""
+        self.drawing = Runner(self)
+        state.invalidated.connect(self.drawing.abandon)
+        state.opened.connect(self._opened)
+        state.result_changed.connect(self._draw_result)
+        state.shown_changed.connect(self._show_chosen)
 
     @property
     def busy(self) -> bool:
-        return bool(self._waiting)
+        return bool(self._waiting) or self.drawing.busy
 
     def __iter__(self) -> Iterator[tuple[Any, str]]:
         for layer in list(self._stack):
-            document, role = tag_of(layer.metadata)
-            if document is self.document and role and role != SLIDE:
-                yield layer, role
+            document, key = tag_of(layer.metadata)
+            if document is self._state.document and key and key != SLIDE:
+                yield layer, key
 
-    def __contains__(self, role: str) -> bool:
-        return role in self._waiting or self.find(role) is not None
+    def __contains__(self, key: str) -> bool:
+        return key in self._waiting or self.find(key) is not None
 
-    def require_document(self) -> Document:
-        if self.document is None:
-            raise SettingsError("Open a slide first: drop one on the window.")
-        return self.document
-
-    def find(self, role: str) -> Any:
-        tag = (self.document, role)
+    def find(self, key: str) -> Any:
+        tag = (self._state.document, key)
         return next((layer for layer in self._stack if tag_of(layer.metadata) == tag), None)
 
-    def hand_over(self, document: Document, roles: Container[str]) -> None:
+    def hand_over(self, document: Document, keys: Container[str]) -> None:
         """Hide the layers that the next slide can use, and make them its own.
 
         Filling a layer again takes a fraction of the time that removing and adding one does. The
         tissue is never handed over: its undo history would paint on the wrong slide.
         """
-        if self.document and bool(self.document.info.mpp) == bool(document.info.mpp):
-            for layer, role in self:
-                if role in roles and role not in (TISSUE, REGION) and not layers.is_users(role):
+        if (last := self._state.document) and bool(last.info.mpp) == bool(document.info.mpp):
+            for layer, key in self:
+                if key in keys and key not in (TISSUE, REGION) and not is_users(key):
                     if layer.visible:
                         layer.visible = False
-                    layer.metadata.update(layers.tag(document, role))
-                    self._outdated.add(role)
+                    layer.metadata.update(tags.tag(document, key))
+                    self._outdated.add(key)
 
-    def switch(self, document: Document | None) -> None:
-        self.document, self._waiting = document, {}
-        self.shown = layers.first_shown(document.result) if document and document.result else ""
-        for layer, role in self:
-            self._announce(layer, role)
+    def _opened(self) -> None:
+        self._waiting = {}
+        for layer, key in self:
+            self._announce(layer, key)
+
+    def _draw_result(self) -> None:
+        """The mask follows at once, so that no stroke is lost. The rest is drawn on a thread."""
+        result = self._state.result
+        kept = layers_of(result) if result else {}
+        painted = result and result.tissue.repainted and not result.call
+        unwanted = {key for _, key in self} - {*kept, REGION if painted else ""}
+        self._waiting = {key: layer for key, layer in self._waiting.items() if is_users(key)}
+        self.drop(*(key for key in unwanted if not is_users(key)))
+        self._outdated |= {key for _, key in self if not tags.is_shown(key, TISSUE)}
+        self._show_chosen()
+        if result:
+            self.put({TISSUE: data.layer_data(kept[TISSUE])})
+            self.drawing.start(lambda _: data.overlays(result, skip=TISSUE), self.put)
 
     def put(self, found: dict[str, LayerData]) -> None:
         """Add these layers or update them. The first is there on return."""
@@ -90,13 +101,9 @@ class Overlays(QObject):
         self._waiting = found | self._waiting | found
         self._put_next()
 
-    def keep_only(self, *roles: str) -> None:
-        present = {role for _, role in self} | set(self._waiting)
-        self.drop(*(role for role in present - set(roles) if not layers.is_users(role)))
-
-    def drop(self, *roles: str) -> None:
-        self._waiting = {role: data for role, data in self._waiting.items() if role not in roles}
-        self.remove([layer for layer, role in self if role in roles])
+    def drop(self, *keys: str) -> None:
+        self._waiting = {key: layer for key, layer in self._waiting.items() if key not in keys}
+        self.remove([layer for layer, key in self if key in keys])
 
     def remove(self, unwanted: list[Any]) -> None:
         """Together, because napari collects garbage after each batch."""
@@ -105,57 +112,57 @@ class Overlays(QObject):
                 for layer in reversed(unwanted):
                     self._stack.remove(layer)
 
-    def show_only(self, shown: str) -> None:
-        self.shown = shown
-        for layer, role in self:
-            visible = layers.is_shown(role, shown) and role not in self._outdated
-            if layer.visible != visible and not layers.is_users(role):
+    def _show_chosen(self) -> None:
+        for layer, key in self:
+            visible = tags.is_shown(key, self._state.shown) and key not in self._outdated
+            if layer.visible != visible and not is_users(key):
                 layer.visible = visible
-        self.shown_changed.emit()
 
     def show_so_far(self, layer: LayerData | None) -> None:
         """An unfinished result hides the other overlays, until None takes it away."""
+        state = self._state
         if layer:
-            if self.shown != SO_FAR:
-                self._shown_before = self.shown
-                self.show_only(SO_FAR)
+            if state.shown != SO_FAR:
+                self._shown_before = state.shown
+                state.show(SO_FAR)
             self.put({SO_FAR: layer})
-        elif SO_FAR in self or self.shown == SO_FAR:
+        elif SO_FAR in self or state.shown == SO_FAR:
             self.drop(SO_FAR)
-            self.show_only(self._shown_before if self.shown == SO_FAR else self.shown)
+            state.show(self._shown_before if state.shown == SO_FAR else state.shown)
 
     def _put_next(self) -> None:
-        if self._waiting and self.document and self.find(SLIDE):
-            role = next(iter(self._waiting))
-            ((data, style, kind),) = layers.tagged(
-                self.document, {role: self._waiting.pop(role)}, self.shown
+        if self._waiting and (document := self._state.document) and self.find(SLIDE):
+            key = next(iter(self._waiting))
+            values, style, kind = tags.tagged(
+                document, key, self._waiting.pop(key), self._state.shown
             )
-            if layer := self.find(role):
-                _update(layer, data, style)
-                if role in self._outdated and style["visible"]:
+            if layer := self.find(key):
+                if key != TISSUE or not np.array_equal(layer.data != 0, values):
+                    _update(layer, values, style)
+                if key in self._outdated and style["visible"]:
                     layer.visible = True
             else:
-                self._add(Layer.create(data, style, kind), role)
-            self._outdated.discard(role)
+                self._add(Layer.create(values, style, kind), key)
+            self._outdated.discard(key)
             if self._waiting:
-                self._next.start(_BREATH_MS)
+                self._next()
                 return
         self._waiting = {}
 
-    def _add(self, layer: Any, role: str) -> None:
+    def _add(self, layer: Any, key: str) -> None:
         active = self._stack.selection.active
         # Or points would learn of a new zoom in mid-insertion, and report rows that Qt lacks yet.
         for points in (other for other in self._stack if isinstance(other, Points)):
             points.scale_factor = 1 / self._camera.zoom
-        lower = [other for other, own in self if layers.height(own) <= layers.height(role)]
+        lower = [other for other, own in self if tags.height(own) <= tags.height(key)]
         self._stack.insert(self._stack.index(lower[-1] if lower else self.find(SLIDE)) + 1, layer)
-        self._stack.selection.active = active if layers.has_tools(active) else self.find(SLIDE)
-        self._announce(layer, role)
+        self._stack.selection.active = active if tags.has_tools(active) else self.find(SLIDE)
+        self._announce(layer, key)
 
-    def _announce(self, layer: Any, role: str) -> None:
-        if role not in (TISSUE, REGION) and not role.startswith(layers.DRAWING):
+    def _announce(self, layer: Any, key: str) -> None:
+        if key not in (TISSUE, REGION) and not key.startswith(tags.DRAWING):
             layer.editable = False
-        self.added.emit(layer, role)
+        self.added.emit(layer, key)
 
 
 @contextmanager
@@ -175,19 +182,17 @@ def _quick_collection(number: int) -> Iterator[None]:
             gc.unfreeze()
 
 
-def _update(layer: Any, data: Any, style: dict[str, Any]) -> None:
+def _update(layer: Any, values: Any, style: dict[str, Any]) -> None:
     """Far quicker than a new layer, and the user's opacity, brush and undo history stay."""
-    if style["name"] == TISSUE and np.array_equal(layer.data != 0, data):
-        return
     if isinstance(layer, Shapes):
-        layer.data = data
+        layer.data = values
         return
     # Hidden, it would colour the new vectors by the old ones' indices.
     wake = isinstance(layer, Vectors) and not layer.visible
     with layer.events.visible.blocker():
         if wake:
             layer.visible = True
-        layer.data = data
+        layer.data = values
         for name, value in style.items():
             placed = name in ("scale", "translate") and np.array_equal(getattr(layer, name), value)
             if not placed and name not in _KEPT:  # Each change draws the layer again.

@@ -1,23 +1,20 @@
 """Where the user is looking and clicking, and the layers that are redrawn to suit."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
-from weakref import WeakMethod
 
 import numpy as np
 from napari.layers import Vectors
 from qtpy.QtCore import QObject, Signal
+from superqt.utils import qdebounced
 
-from napari_histograph._napari.layers.data import is_users
 from napari_histograph._napari.layers.graph import graph_layers, is_thinned
 from napari_histograph._napari.layers.overlays import Overlays
 from napari_histograph._napari.layers.placement import LayerData, in_view
-from napari_histograph._napari.state.runner import Runner, log_failure
-from napari_histograph._napari.widgets.common.parts import pause
-from napari_histograph.rendering.names import EDGES, NEIGHBOURS
-from napari_histograph.results import findings
-from napari_histograph.results.result import Result
+from napari_histograph._napari.layers.tags import NEIGHBOURS, is_users
+from napari_histograph._napari.state.runner import Runner
+from napari_histograph._napari.state.state import State
+from napari_histograph.rendering.layers.layer import EDGES
 
 _PAUSE_MS, _CLICK_SLOP, _LINE_PIXELS = 200, 4, 2
 _FILL = 0.95
@@ -31,27 +28,28 @@ class View(QObject):
     hovered = Signal(float, float)
     clicked = Signal(float, float)
 
-    def __init__(self, owner: QObject, viewer: Any, overlays: Overlays) -> None:
-        super().__init__(owner)
-        self._camera, self._viewer, self._overlays = viewer.scene.camera, viewer, overlays
-        self._settle, self.graphing = pause(self, self._redraw), Runner(self)
-        self.graphing.failed.connect(log_failure)
+    def __init__(self, state: State, overlays: Overlays, viewer: Any) -> None:
+        super().__init__(overlays)
+        self._state, self._overlays, self._viewer = state, overlays, viewer
+        self._camera = viewer.scene.camera
+        self.redraw_soon, self.graphing = qdebounced(self._redraw, _PAUSE_MS), Runner(self)
         self._camera.events.zoom.connect(self._moved)
         self._camera.events.center.connect(self._moved)
         viewer.layers.events.connect(self._layers_changed)
         viewer.layers.selection.events.active.connect(self._layers_changed)
         overlays.added.connect(self._added)
-        viewer.mouse_drag_callbacks.append(_weakly(self._pressed))
-        viewer.mouse_move_callbacks.append(_weakly(self._pointed))
-
-    @property
-    def _result(self) -> Result | None:
-        return self._overlays.document.result if self._overlays.document else None
+        for redrawn in (overlays.drawing.busy_changed, state.opened, state.review_changed):
+            redrawn.connect(self.redraw_soon)
+        state.changed.connect(self.graphing.abandon)
+        state.invalidated.connect(self.graphing.abandon)
+        state.threshold_moved.connect(self._draw_graph)
+        viewer.mouse_drag_callbacks.append(self._pressed)
+        viewer.mouse_move_callbacks.append(self._pointed)
 
     @property
     def _unit(self) -> float:
         """A level-0 pixel in napari's world."""
-        document = self._overlays.document
+        document = self._state.document
         return (document and document.info.mpp) or 1
 
     @property
@@ -64,7 +62,7 @@ class View(QObject):
 
     def show_all(self) -> None:
         """By the slide's own size: napari would also count layers that the last slide has left."""
-        if document := self._overlays.document:
+        if document := self._state.document:
             height, width = document.info.height, document.info.width
             self.centre_on(width / 2, height / 2)
             fit = np.min(np.array(self._viewer.canvas.size) / (height, width))
@@ -72,19 +70,9 @@ class View(QObject):
 
     def go_to(self, part: int) -> None:
         """Show a patch or a tile at the size that the model saw it."""
-        if result := self._result:
-            self.centre_on(*findings.centres(result)[part])
+        if result := self._state.result:
+            self.centre_on(*result.parts.centres[part])
             self._camera.zoom = 1 / (result.grid.scale * self._unit)
-
-    def move_threshold(self, threshold: float) -> None:
-        """For the view and its export. A model always builds the graph that it was trained on."""
-        document, result = self._overlays.document, self._result
-        if document and result and result.graph:
-            document.result = replace(result, graph=replace(result.graph, threshold=threshold))
-            self._draw_graph(document.result)
-
-    def redraw_soon(self, _: object = None) -> None:
-        self._settle.start(_PAUSE_MS)
 
     def _moved(self, _: object) -> None:
         self.redraw_soon()
@@ -95,24 +83,26 @@ class View(QObject):
         if event.type in ("mode", "active"):
             self.tool_changed.emit()
 
-    def _added(self, layer: Any, role: str) -> None:
-        if role == EDGES:
+    def _added(self, layer: Any, key: str) -> None:
+        if key == EDGES:
             layer.events.visible.connect(self.redraw_soon)
         self.redraw_soon()
 
     def _redraw(self) -> None:
-        for layer, role in self._overlays:  # Outlines keep their width on the screen.
-            if isinstance(layer, Vectors) and (role == NEIGHBOURS or is_users(role)):
+        for layer, key in self._overlays:  # Outlines keep their width on the screen.
+            if isinstance(layer, Vectors) and (key == NEIGHBOURS or is_users(key)):
                 layer.edge_width = _LINE_PIXELS / self._camera.zoom / self._unit
-        edges, result = self._overlays.find(EDGES), self._result
+        edges, result = self._overlays.find(EDGES), self._state.result
         if result and is_thinned(result) and edges is not None and edges.visible:
-            self._draw_graph(result)
+            self._draw_graph()
 
-    def _draw_graph(self, result: Result) -> None:
+    def _draw_graph(self) -> None:
+        result = self._state.result
+        assert result is not None
         view, overlays = in_view(self._viewer, result.slide), self._overlays
 
         def redraw(found: dict[str, LayerData]) -> None:
-            overlays.put({role: data for role, data in found.items() if role in overlays})
+            overlays.put({key: data for key, data in found.items() if key in overlays})
 
         self.graphing.start(lambda _: graph_layers(result, view), redraw)
 
@@ -128,9 +118,3 @@ class View(QObject):
             yield
         if self.tool == "pan_zoom" and np.abs(event.pos - pressed).max() <= _CLICK_SLOP:
             self.clicked.emit(x / self._unit, y / self._unit)
-
-
-def _weakly(method: Callable[..., Any]) -> Callable[..., Any]:
-    """So that the viewer does not keep a workspace whose widgets have all gone."""
-    reference = WeakMethod(method)
-    return lambda *arguments: (alive := reference()) and alive(*arguments)

@@ -1,98 +1,118 @@
-"""Work off the GUI thread, one job at a time."""
+"""Work off the GUI thread, on napari's workers, one job at a time."""
 
+import atexit
 import logging
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass
-from queue import SimpleQueue
+from functools import partial
+from threading import Event
 from typing import Any
 
-from qtpy.QtCore import QObject, QTimer, Signal
-from qtpy.QtWidgets import QApplication
+from napari.qt.threading import WorkerBase, WorkerBaseSignals
+from qtpy.QtCore import QObject, QThreadPool, Signal, Slot
 
-from napari_histograph._napari.widgets.common.parts import when_destroyed
 from napari_histograph.progress import Epoch, Progress, Step
 
-_POLL_MS = 40
+_THREADS, _STACK_BYTES = 32, 16 * 2**20
+_log = logging.getLogger(__name__)
 
 
 def log_failure(error: Exception) -> None:
-    logging.getLogger(__name__).error("A job failed", exc_info=error)
+    _log.error("A job failed", exc_info=error)
 
 
-@dataclass
-class _Job:
-    future: Future[Any]
-    progress: Progress
-    done: Callable[[Any], None]
-    events: SimpleQueue[Step | Epoch]
+class _Signals(WorkerBaseSignals):
+    reported = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stopping = Event()
+
+    @Slot()
+    def stop(self) -> None:
+        self.stopping.set()
+
+
+class _Worker(WorkerBase):
+    """Runs a function. A generator worker would swallow the RuntimeError that torch raises."""
+
+    def __init__(self, work: Callable[[Progress], Any], done: Callable[[Any], None]) -> None:
+        super().__init__(SignalsClass=_Signals)
+        self.work = partial(work, Progress(self.reported.emit, self.signals.stopping))
+        self.done = done
+        self.warned.connect(lambda warning: _log.info("%s", warning[0]))
+
+    def quit(self) -> None:
+        """napari calls this as it quits, and then waits for the work to end."""
+        self.signals.stop()
+
+
+atexit.register(_Worker.await_workers)  # A script can end without Qt's own quit.
 
 
 class Runner(QObject):
-    """A job that is superseded is stopped, and its result is dropped.
-
-    The worker touches nothing of Qt: it fills a queue that a timer reads. So a window that closes
-    in mid-job cannot be called back.
-    """
+    """A job that is superseded is stopped, and its result is dropped."""
 
     busy_changed = Signal(bool)
     stepped = Signal(object)
     epoch_ended = Signal(object)
     failed = Signal(object)
 
-    def __init__(self, owner: QObject) -> None:
+    def __init__(self, owner: QObject, failed: Callable[..., object] = log_failure) -> None:
         super().__init__(owner)
-        self._job: _Job | None = None
-        self._timer = QTimer(self)
-        self._timer.timeout.connect(self._poll)
-        self._held = ExitStack()
-        when_destroyed(self, self._held.close)
-        QApplication.instance().aboutToQuit.connect(self.cancel)
+        self.failed.connect(failed)
+        self._worker: _Worker | None = None
+        # With Qt's one thread a core, a thumbnail would wait for training to end. And on macOS
+        # its stacks are smaller than Python's own.
+        pool = QThreadPool.globalInstance()
+        pool.setMaxThreadCount(max(pool.maxThreadCount(), _THREADS))
+        pool.setStackSize(max(pool.stackSize(), _STACK_BYTES))
 
     @property
     def busy(self) -> bool:
-        return self._job is not None
+        return self._worker is not None
 
     def start(self, work: Callable[[Progress], Any], done: Callable[[Any], None]) -> None:
         """Run `work` on a thread, then `done` on this one."""
         self.cancel()
-        events: SimpleQueue[Step | Epoch] = SimpleQueue()
-        progress = Progress(events.put)
-        self._held.callback(progress.stop.set)
-        pool = ThreadPoolExecutor(1, thread_name_prefix="histograph")
-        self._job = _Job(pool.submit(work, progress), progress, done, events)
-        pool.shutdown(wait=False)
-        self._timer.start(_POLL_MS)
+        self._worker = worker = _Worker(work, done)
+        worker.reported.connect(self._reported)
+        worker.returned.connect(self._returned)
+        worker.errored.connect(self._errored)
+        self.destroyed.connect(worker.signals.stop)
+        worker.start()
         self.busy_changed.emit(True)
 
     def cancel(self) -> None:
-        if self._job:
-            self._job.progress.stop.set()
+        """The work may still return what it has so far."""
+        if self._worker:
+            self._worker.quit()
 
     def abandon(self) -> None:
         """Stop, and never deliver: what the job was for has gone."""
-        self._job = None
-        self._timer.stop()
-        self._held.close()
+        self.cancel()
+        self._worker = None
         self.busy_changed.emit(False)
 
-    def _poll(self) -> None:
-        if (job := self._job) is None:
-            return
-        finished, step = job.future.done(), None
-        for _ in range(job.events.qsize()):
-            event = job.events.get()
+    def _heard(self) -> _Worker | None:
+        """The worker whose signal is being handled, unless it has been superseded."""
+        return self._worker if self._worker and self.sender() is self._worker.signals else None
+
+    @Slot(object)
+    def _reported(self, event: Step | Epoch) -> None:
+        if worker := self._heard():
             if isinstance(event, Epoch):
                 self.epoch_ended.emit(event)
-            else:
-                step = event
-        if not finished:
-            if step and not job.progress.stop.is_set():
-                self.stepped.emit(step)
-            return
-        self.abandon()
-        if error := job.future.exception():
+            elif not worker.signals.stopping.is_set():
+                self.stepped.emit(event)
+
+    @Slot(object)
+    def _returned(self, value: Any) -> None:
+        if worker := self._heard():
+            self.abandon()
+            worker.done(value)
+
+    @Slot(object)
+    def _errored(self, error: Exception) -> None:
+        if self._heard():
+            self.abandon()
             self.failed.emit(error)
-        else:
-            job.done(job.future.result())

@@ -5,14 +5,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import QUrl
-from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QFileDialog, QWidget
 
-from napari_histograph._napari.state.workspace import Workspace
-from napari_histograph._napari.widgets.common.forms import folder_field, form, path_of
+from napari_histograph._napari.widgets.common.forms import PathField, form
 from napari_histograph._napari.widgets.common.jobs import JobBar
-from napari_histograph._napari.widgets.common.parts import button, column, lay_out, row, scroll_to
+from napari_histograph._napari.widgets.common.parts import (
+    button,
+    column,
+    lay_out,
+    open_outside,
+    row,
+    scroll_to,
+)
+from napari_histograph._napari.workspace import Workspace
 from napari_histograph.errors import SettingsError
 from napari_histograph.exports.labels import write_labels
 from napari_histograph.progress import Progress
@@ -24,19 +29,16 @@ _MOST_LISTED = 5
 class ExportPanel(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self.workspace, self.jobs = workspace, JobBar()
-        self.folder = folder_field("Export to")
-        self.button = button(
-            "Export this slide",
-            lambda: self.jobs.attempt(self._export),
-            "A report, a picture, tables, and GeoJSON for QuPath.",
-        )
-        self.show_button = button("Show the files", self._show_files)
+        self.workspace, self.state, self.jobs = workspace, workspace.state, JobBar()
+        self.folder = PathField("Export to")
+        tip = "A report, a picture, tables, and GeoJSON for QuPath."
+        self.button = self.jobs.button("Export this slide", self._export, tip)
+        self.show_button = button("Show the files", lambda: open_outside(self._saved))
         self._form, self._saved = form(self.folder), Path()
         self._buttons = column(self.button)
         lay_out(self, self._form.native, self._buttons, self.jobs, self.show_button)
         self.jobs.busy_changed.connect(self._lock)
-        workspace.changed.connect(self._refresh)
+        workspace.state.changed.connect(self._refresh)
         self._refresh()
 
     def _lock(self, busy: bool) -> None:
@@ -45,7 +47,7 @@ class ExportPanel(QWidget):
         scroll_to(self)
 
     def _refresh(self) -> None:
-        document = self.workspace.document
+        document = self.state.document
         at_home = "the folder of results" if document and document.folder else ""
         self.folder.line_edit.native.setPlaceholderText(at_home)
         if not self.jobs.busy:
@@ -53,28 +55,25 @@ class ExportPanel(QWidget):
             self.show_button.hide()
 
     def _export(self, overwrite: bool = False) -> None:
-        document, viewer = self.workspace.document, self.workspace.viewer
+        document, viewer = self.state.document, self.workspace.viewer
         if document is None or document.result is None or document.result.call is None:
             raise SettingsError("There is no call to export yet.")
         source = document.folder
-        if (folder := path_of(self.folder) or (source and source.parent)) is None:
-            raise SettingsError("Choose a folder to export to.")
-        self.workspace.review_store.gather()
-        result = replace(document.result, review=document.review_with(()))
+        at_home = source.parent if source and not self.folder.path else None
+        folder = at_home or self.folder.require("Choose a folder to export to.")
+        self.workspace.drawings.gather()
+        result = replace(document.result, review=document.review_with_drawings)
         view = viewer.screenshot(flash=False)
         self.jobs.start(
             lambda progress: export_all(result, folder, view, overwrite, source, progress),
             self._announce,
-            replace=lambda: self.jobs.attempt(partial(self._export, overwrite=True)),
+            replace=self._export,
         )
 
     def _announce(self, saved: Path) -> None:
         self._saved = saved if saved.is_dir() else saved.parent
         self.jobs.say(f"Saved in {saved}")
         self.show_button.show()
-
-    def _show_files(self) -> None:
-        QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._saved.absolute())))
 
 
 class FolderExportPanel(ExportPanel):
@@ -83,30 +82,22 @@ class FolderExportPanel(ExportPanel):
     def __init__(self, workspace: Workspace, results: Callable[[], Path]) -> None:
         super().__init__(workspace)
         self._results = results
-        self.all_button = button(
-            "Export all slides",
-            lambda: self.jobs.attempt(self._export_folder),
-            "The same files for each slide in the list.",
-        )
-        self.labels_button = button(
-            "Save reviewed labels…",
-            lambda: self.jobs.attempt(self._save_labels),
-            "Your decisions beside the model's calls, as a sheet that Train accepts.",
-        )
+        tip = "The same files for each slide in the list."
+        self.all_button = self.jobs.button("Export all slides", self._export_folder, tip)
+        tip = "Your decisions beside the model's calls, as a sheet that Train accepts."
+        self.labels_button = self.jobs.button("Save reviewed labels…", self._save_labels, tip)
         self._buttons.layout().addWidget(row(self.all_button, self.labels_button))
 
     def _export_folder(self, overwrite: bool = False) -> None:
-        results, review_store = self._results(), self.workspace.review_store
-        folder = path_of(self.folder) or results
-        review_store.gather()
+        results = self._results()
+        folder = self.folder.path or results
+        self.workspace.drawings.gather()
 
         def work(progress: Progress) -> list[str]:
-            review_store.wait_for_disk()
+            self.state.wait_for_disk()
             return export_folder(results, folder, overwrite, progress)
 
-        self.jobs.start(
-            work, partial(self._saved_in, folder), replace=partial(self._export_folder, True)
-        )
+        self.jobs.start(work, partial(self._saved_in, folder), replace=self._export_folder)
 
     def _saved_in(self, place: Path, failures: Sequence[object]) -> None:
         self._announce(place)
@@ -116,7 +107,7 @@ class FolderExportPanel(ExportPanel):
 
     def _save_labels(self) -> None:
         results = self._results()
-        suggested = str((path_of(self.folder) or results) / "reviewed-labels.csv")
+        suggested = str((self.folder.path or results) / "reviewed-labels.csv")
         # The dialog asks before it lets a file be replaced.
         path, _ = QFileDialog.getSaveFileName(self, "Reviewed labels", suggested, "CSV (*.csv)")
         if path:

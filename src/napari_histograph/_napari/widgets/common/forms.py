@@ -1,13 +1,16 @@
 """Fields for settings. A field left alone gives no value, so the defaults stay in `settings`."""
 
-import re
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from magicgui.widgets import ComboBox, Container, FileEdit, LineEdit
+from pydantic import TypeAdapter
 from qtpy.QtWidgets import QLabel
 
+from napari_histograph._napari.state.state import State
+from napari_histograph._napari.widgets.common.number_field import NumberField
 from napari_histograph._napari.widgets.common.parts import Folding
+from napari_histograph.errors import SettingsError
 from napari_histograph.settings import DEFAULT_MPP, Settings
 
 _LABELS = {
@@ -18,14 +21,8 @@ _LABELS = {
     "overlap": ("Overlap", "How much neighbouring patches share, from 0 to 0.9."),
     "min_tissue": ("Least tissue", "The share of tissue from which a patch is kept."),
     "background": ("Background", "Bright for H&E, and dark for SRS."),
-    "stain": (
-        "Stain normalisation",
-        "For H&E from several laboratories. A model applies it itself.",
-    ),
-    "encoder": (
-        "Encoder",
-        "resnet18, densenet121, vgg16, efficientnet_b0, texture, or a hub model.",
-    ),
+    "stain": ("Stain normalisation", "For H&E from several laboratories. A model repeats it."),
+    "encoder": ("Encoder", "resnet18, densenet121, vgg16, efficientnet_b0, texture, a hub model."),
     "graph": ("Edges", "Join patches that look alike (feature), that touch (spatial), or both."),
     "depth": ("Cluster levels", "How many times DiffPool pools."),
     "clusters": ("Clusters at the top", "Each level below has four times as many."),
@@ -51,54 +48,73 @@ _SHOWN_DEFAULTS = {
 def setting_field(name: str) -> Any:
     field, (label, tooltip) = Settings.model_fields[name], _LABELS[name]
     common = {"name": name, "label": label, "tooltip": tooltip}
-    if name == "weights":
-        return FileEdit(mode="r", filter="Weights (*.safetensors *.bin)", nullable=True, **common)
-    if name == "start_from":
-        return folder_field(**common)
+    if name in ("weights", "start_from"):
+        files = "Weights (*.safetensors *.bin)" if name == "weights" else ""
+        return PathField(files=files, **common)
     if get_origin(field.annotation) is Literal:
         choices = [("default", ""), *((choice, choice) for choice in get_args(field.annotation))]
         return ComboBox(choices=choices, **common)
-    edit = LineEdit(**common)
+    schema = TypeAdapter(Annotated[field.annotation, field]).json_schema()
+    schema = schema.get("anyOf", [schema])[0]
+    edit = LineEdit(**common) if schema["type"] == "string" else NumberField(schema, **common)
     show_default(edit, field.default)
     return edit
 
 
-def folder_field(label: str, tooltip: str = "", hint: str = "", name: str = "") -> FileEdit:
-    """`hint` shows while it is empty."""
-    field = FileEdit(mode="d", nullable=True, label=label, tooltip=tooltip, name=name)
-    field.line_edit.native.setPlaceholderText(hint)
-    return field
+class PathField(FileEdit):
+    """A folder or, given a filter for `files`, a file. `hint` shows while it is empty."""
+
+    def __init__(self, label: str, hint: str = "", files: str = "", **options: Any) -> None:
+        mode = "r" if files else "d"
+        super().__init__(mode=mode, filter=files, nullable=True, label=label, **options)
+        self.line_edit.native.setPlaceholderText(hint)
+        self.choose_btn.text = "Choose…"  # Its own words leave the path no room.
+        self._suggested: Path | None = None
+
+    @property
+    def path(self) -> Path | None:
+        """Empty is no path, not the current folder. Windows puts quotes round a copied one."""
+        text = self.line_edit.value.strip().strip('"')
+        return Path(text).expanduser() if text else None
+
+    def require(self, request: str) -> Path:
+        if self.path is None:
+            raise SettingsError(request)
+        return self.path
+
+    def suggest(self, path: Path) -> None:
+        """Unless the user has put in a path of their own."""
+        if self.path in (None, self._suggested):
+            self._suggested, self.line_edit.value = path, str(path)
 
 
-class Suggestion:
-    """Fills a field, until the user puts a path of their own in it."""
+class ModelField(PathField):
+    """Chooses the state's model, and with `follow` displays it."""
 
-    def __init__(self, field: FileEdit) -> None:
-        self._field = field
-        self._offered: Path | None = None
+    def __init__(self, state: State) -> None:
+        super().__init__("Model", "a folder from Train")
+        self._state = state
+        self.changed.connect(lambda: state.choose_model(self.path))
 
-    def offer(self, path: Path) -> None:
-        if path_of(self._field) in (None, self._offered):
-            self._offered = path
-            self._field.line_edit.value = str(path)
-
-
-def show_default(field: Any, default: object) -> None:
-    if isinstance(field, LineEdit):
-        field.native.setPlaceholderText(str(_SHOWN_DEFAULTS.get(field.name, default)))
+    def follow(self) -> None:
+        if self.path != self._state.model:  # Or it would tidy a path that is being typed.
+            with self.changed.blocked():
+                self.line_edit.value = str(self._state.model or "")
 
 
-def path_of(field: FileEdit) -> Path | None:
-    """An empty field is no path, not the current folder. Windows puts quotes round a copied one."""
-    text = field.line_edit.value.strip().strip('"')
-    return Path(text).expanduser() if text else None
+def show_default(field: Any, default: Any) -> None:
+    shown = str(_SHOWN_DEFAULTS.get(field.name, default))
+    if isinstance(field, NumberField):
+        field.show_default(default, shown)
+    elif isinstance(field, LineEdit):
+        field.native.setPlaceholderText(shown)
 
 
 def typed(field: Any) -> Any:
-    """None for a field left alone. A number may have a decimal comma."""
-    if isinstance(field, FileEdit):
-        return path_of(field)
-    return re.sub(r"^(\d*),(\d+)$", r"\1.\2", field.value.strip()) or None
+    """None for a field left alone."""
+    if isinstance(field, PathField):
+        return field.path
+    return field.value if isinstance(field, NumberField) else field.value.strip() or None
 
 
 def form(*fields: Any) -> Container:
@@ -106,9 +122,6 @@ def form(*fields: Any) -> Container:
     container.extend(fields)  # magicgui lines up the labels only of fields that are added later.
     for label in container.native.findChildren(QLabel):  # It measures in a smaller font.
         label.setMinimumWidth(round(1.2 * label.minimumWidth()))
-    for field in fields:
-        if isinstance(field, FileEdit):
-            field.choose_btn.text = "Choose…"  # Its own words leave the path no room.
     container.margins = (0, 0, 0, 0)
     return container
 

@@ -4,8 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QProgressBar, QWidget
+from qtpy.QtWidgets import QProgressBar, QPushButton, QWidget
 
 from napari_histograph._napari.state.runner import Runner, log_failure
 from napari_histograph._napari.widgets.common.parts import TextLabel, button, lay_out, row
@@ -18,23 +17,21 @@ _BAR_STEPS = 1000
 class JobBar(QWidget):
     """Shows a `Runner`'s job, and takes no room when it has nothing to say."""
 
-    busy_changed = Signal(bool)
-
     def __init__(self, quiet: bool = False) -> None:
         """A `quiet` bar shows only what goes wrong: its jobs are over in a moment."""
         super().__init__()
         self._quiet = quiet
         self.bar, self.message, self.provisional = QProgressBar(), TextLabel(), TextLabel()
         self.cancel_button = button("Cancel", self.cancel)
-        self.replace_button = button("Replace it", lambda: self._replace and self._replace())
+        self.replace_button = button("Replace it", self._overwrite)
         self._running = row(self.bar, self.cancel_button)
         lay_out(self, self._running, self.message, self.replace_button, self.provisional)
-        self.runner = Runner(self)
-        self._replace: Callable[[], None] | None = None
+        self.runner = Runner(self, self.show_error)
+        self.abandon, self.busy_changed = self.runner.abandon, self.runner.busy_changed
+        self._replace: Callable[..., None] | None = None
         self._stage, self._stage_began = "", 0.0
         self.runner.busy_changed.connect(self._show_busy)
         self.runner.stepped.connect(self._show_step)
-        self.runner.failed.connect(self.show_error)
         self._show_busy(False)
 
     @property
@@ -46,11 +43,11 @@ class JobBar(QWidget):
         work: Callable[[Progress], Any],
         done: Callable[[Any], None],
         *,
-        replace: Callable[[], None] | None = None,
+        replace: Callable[..., None] | None = None,
     ) -> None:
         """Run `work` on a thread, then `done` on this one.
 
-        `replace` is offered to the user if the work would have overwritten something.
+        If it would have overwritten something, the user is offered `replace(overwrite=True)`.
         """
         self._replace, self._stage = replace, ""
         self.bar.setRange(0, 0)
@@ -62,13 +59,14 @@ class JobBar(QWidget):
             self.runner.cancel()
             self.say("Stopping…")
 
-    def abandon(self) -> None:
-        self.runner.abandon()
+    def button(self, text: str, action: Callable[[], object], tip: str = "") -> QPushButton:
+        """One whose errors are shown here."""
+        return button(text, lambda: self.attempt(action), tip)
 
-    def attempt(self, action: Callable[[], object]) -> None:
+    def attempt(self, action: Callable[..., object], *arguments: object) -> None:
         """Do something quick on this thread, and show any error as a job's."""
         try:
-            action()
+            action(*arguments)
         except HistographError as error:
             self.say(str(error), problem=True)
 
@@ -88,6 +86,9 @@ class JobBar(QWidget):
             log_failure(error)
             self.say(f"Unexpected fault. {type(error).__name__}: {error}", problem=True)
 
+    def _overwrite(self) -> None:
+        self.attempt(lambda: self._replace and self._replace(overwrite=True))
+
     def _show_step(self, step: Step) -> None:
         if step.stage != self._stage:
             self._stage, self._stage_began = step.stage, time.monotonic()
@@ -100,7 +101,6 @@ class JobBar(QWidget):
         shown = busy and not self._quiet
         self._running.setVisible(shown)
         self.say("Starting…" if shown else "")
-        self.busy_changed.emit(busy)
 
 
 def time_left(elapsed: float, fraction: float) -> str:

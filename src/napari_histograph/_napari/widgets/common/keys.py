@@ -12,9 +12,9 @@ from qtpy.QtCore import QObject
 from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import QApplication, QListView, QWidget
 
-from napari_histograph._napari.layers.data import has_tools
-from napari_histograph._napari.state.workspace import Workspace
+from napari_histograph._napari.layers.tags import has_tools
 from napari_histograph._napari.widgets.common.parts import in_front
+from napari_histograph._napari.workspace import Workspace
 
 _Binding = tuple[QShortcut, str, QWidget, Callable[[], object]]
 

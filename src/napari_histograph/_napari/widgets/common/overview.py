@@ -10,8 +10,8 @@ from qtpy.QtWidgets import QWidget
 
 from napari_histograph._napari.layers.placement import in_view
 from napari_histograph._napari.state.runner import Runner
-from napari_histograph._napari.state.workspace import Workspace
 from napari_histograph._napari.widgets.common.patch_strip import pixmap
+from napari_histograph._napari.workspace import Workspace
 from napari_histograph.rendering import colours
 
 _WIDTH, _HEIGHT, _DOT = 150, 104, 3.5
@@ -23,7 +23,7 @@ class Overview(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.setFixedSize(_WIDTH, _HEIGHT)
-        self.workspace, self._reading = workspace, Runner(self)
+        self.workspace, self.state, self._reading = workspace, workspace.state, Runner(self)
         self._picture: QPixmap | None = None
         self._of: object = None
         self.marks: NDArray[np.float64] = np.empty((0, 2))
@@ -38,11 +38,11 @@ class Overview(QWidget):
         self.update()
 
     def _scale(self) -> float:
-        info = self.workspace.overlays.require_document().info
+        info = self.state.require_document().info
         return min(_WIDTH / info.width, _HEIGHT / info.height)
 
     def paintEvent(self, _: object) -> None:
-        if (document := self.workspace.document) is None:
+        if (document := self.state.document) is None:
             return
         if document.info is not self._of:  # Only now: a map under another tab needs no picture.
             self._of, self._picture = document.info, None
@@ -65,7 +65,7 @@ class Overview(QWidget):
         painter.drawRect(view.adjusted(-1, -1, 1, 1) & whole)
 
     def mousePressEvent(self, event: Any) -> None:
-        if self.workspace.document:
+        if self.state.document:
             self.workspace.view.centre_on(
                 event.pos().x() / self._scale(), event.pos().y() / self._scale()
             )

@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from html import escape
+from pathlib import Path
 
-from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer
+from qtpy.compat import isalive
+from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer, QUrl
+from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import (
+    QAbstractSpinBox,
     QComboBox,
     QHBoxLayout,
     QLabel,
@@ -15,10 +19,11 @@ from qtpy.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
+from superqt import QCollapsible
 
 from napari_histograph.rendering.colours import PROBLEM, Colour, css
 
-_LAYOUT_MS, _UNBROKEN_LETTERS = 30, 26
+_LAYOUT_MS, _UNBROKEN_LETTERS, _ANY_HEIGHT = 30, 26, 2**24 - 1
 
 
 class TextLabel(QLabel):
@@ -49,17 +54,11 @@ class TextLabel(QLabel):
 class Legend(TextLabel):
     def show_entries(self, entries: Iterable[tuple[Colour, str]]) -> None:
         self.setTextFormat(Qt.TextFormat.RichText)
-        self.setText(
-            " &nbsp; ".join(
-                f'<span style="color: {css(colour)}">■</span>&nbsp;'
-                + (
-                    f"<nobr>{escape(text)}</nobr>"
-                    if len(text) <= _UNBROKEN_LETTERS
-                    else escape(text)
-                )
-                for colour, text in entries
-            )
-        )
+        marks = []
+        for colour, text in entries:
+            name = escape(text) if len(text) > _UNBROKEN_LETTERS else f"<nobr>{escape(text)}</nobr>"
+            marks.append(f'<span style="color: {css(colour)}">■</span>&nbsp;{name}')
+        self.setText(" &nbsp; ".join(marks))
 
 
 def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButton:
@@ -68,30 +67,8 @@ def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButto
     return made
 
 
-_AWAITING_DESTRUCTION: set[Callable[..., None]] = set()
-
-
-def when_destroyed(owner: QObject, action: Callable[[], object]) -> None:
-    """`action` must not refer to `owner`.
-
-    A slot that only its owner holds can be emptied by the garbage collector before Qt calls it,
-    which crashes the process. So this one is held here.
-    """
-
-    def slot(*_: object) -> None:
-        _AWAITING_DESTRUCTION.discard(slot)
-        action()
-
-    _AWAITING_DESTRUCTION.add(slot)
-    owner.destroyed.connect(slot)
-
-
-def pause(owner: QObject, action: Callable[[], object]) -> QTimer:
-    """A timer that acts once, when it has stopped being restarted."""
-    timer = QTimer(owner)
-    timer.setSingleShot(True)
-    timer.timeout.connect(action)
-    return timer
+def open_outside(path: Path) -> None:
+    QDesktopServices.openUrl(QUrl.fromLocalFile(str(path.absolute())))
 
 
 def lay_out(holder: QWidget, *parts: QWidget, across: bool = False) -> QWidget:
@@ -122,8 +99,7 @@ def scroll_to(part: QWidget) -> None:
     """Bring a part into view, once the layouts have made room for it."""
 
     def scroll() -> None:
-        timer.deleteLater()
-        dock = part.parent()
+        dock = part.parent() if isalive(part) else None
         while dock is not None and not isinstance(dock, QScrollArea):
             dock = dock.parent()
         if dock is not None:
@@ -131,33 +107,40 @@ def scroll_to(part: QWidget) -> None:
             for y in (top + part.height(), top):  # If it is too tall, its top wins.
                 dock.ensureVisible(0, y, 0, 0)
 
-    (timer := pause(part, scroll)).start(_LAYOUT_MS)
+    QTimer.singleShot(_LAYOUT_MS, scroll)
 
 
-class Folding(QWidget):
-    """Parts under a title that folds them away. It grows with them, which superqt's does not."""
+class Folding(QCollapsible):
+    """Parts under a title that folds them away."""
 
     def __init__(self, title: str, *parts: QWidget) -> None:
-        super().__init__()
-        self._title, self._content = title, column(*parts)
-        self.toggle = button("", self._toggle)
-        self.toggle.setStyleSheet(
-            "text-align: left; background: transparent; border: 0; padding: 2px"
-        )
-        lay_out(self, self.toggle, self._content)
+        super().__init__(title)
+        self.layout().setContentsMargins(0, 0, 0, 0)
+        self.content().hide()
+        self.setContent(column(*parts))
+        self.setDuration(0)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Preferred)
+        self.toggleButton().setStyleSheet("text-align: left; background: none; padding: 2px")
+        self.toggleButton().clicked.connect(lambda: scroll_to(self))
+        self.toggled.connect(self._fit)
         self.set_open(False)
 
-    def _toggle(self) -> None:
-        self.set_open(self._content.isHidden())
-        scroll_to(self)
-
     def set_open(self, opened: bool) -> None:
-        self._content.setVisible(opened)
-        self.toggle.setText(f"{'▾' if opened else '▸'} {self._title}")
+        (self.expand if opened else self.collapse)(animate=False)
+
+    def _fit(self, opened: bool) -> None:
+        """superqt would keep the height that it opened with, and cut off parts that come later."""
+        self.content().setVisible(opened)
+        self.content().setMaximumHeight(_ANY_HEIGHT)
+
+    def showEvent(self, _: object) -> None:
+        """Only now do the arrows have the theme's colour."""
+        self.setExpandedIcon("▼")
+        self.setCollapsedIcon("▶")
 
 
 class _WheelGuard(QObject):
-    """Scrolling past a drop-down or a slider must not change it."""
+    """Scrolling past a drop-down, a number or a slider must not change it."""
 
     def eventFilter(self, _: QObject, event: QEvent) -> bool:
         if wheel := event.type() == QEvent.Type.Wheel:
@@ -173,7 +156,8 @@ class Dock(QScrollArea):
         content.layout().setContentsMargins(6, 6, 6, 6)
         content.layout().addStretch()
         guard = _WheelGuard(self)
-        for control in (choices := content.findChildren(QComboBox)) + content.findChildren(QSlider):
+        choices = content.findChildren(QComboBox) + content.findChildren(QAbstractSpinBox)
+        for control in choices + content.findChildren(QSlider):
             control.installEventFilter(guard)
         for choice in choices:  # A long entry is cut, and does not widen the dock.
             choice.setMinimumWidth(90)

@@ -8,30 +8,29 @@ import napari_histograph as api
 from napari_histograph._napari.io.opening import ask_for_slide
 from napari_histograph._napari.layers import data as layers
 from napari_histograph._napari.layers.placement import LayerData
-from napari_histograph._napari.state.workspace import Workspace
-from napari_histograph._napari.widgets.common.forms import setting_field, typed
+from napari_histograph._napari.widgets.common.forms import setting_field
 from napari_histograph._napari.widgets.common.jobs import JobBar
-from napari_histograph._napari.widgets.common.parts import Dock, TextLabel, button, in_front
-from napari_histograph.progress import Progress
+from napari_histograph._napari.widgets.common.parts import Dock, TextLabel, in_front
+from napari_histograph._napari.workspace import Workspace
 from napari_histograph.results.result import Call, Result
-from napari_histograph.settings import Runtime, resolve
 
 
 class AnalysingDock(Dock):
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self.workspace, self.jobs = Workspace.of(viewer), JobBar()
+        self.state = self.workspace.state
         self._so_far: deque[tuple[Call | None, LayerData | None]] = deque()
-        self.workspace.invalidated.connect(self.jobs.abandon)
-        self.workspace.superseded.connect(self.jobs.abandon)
-        self.workspace.changed.connect(self.refresh)
-        self.workspace.painting.repainted.connect(self._repainted)
-        self.workspace.review_store.failed.connect(self._not_saved)
+        self.state.invalidated.connect(self.jobs.abandon)
+        self.state.superseded.connect(self.jobs.abandon)
+        self.state.changed.connect(self.refresh)
+        self.state.call_outdated.connect(self._repainted)
+        self.state.not_saved.connect(self._not_saved)
         self.jobs.runner.stepped.connect(self._show_so_far)
-        self.jobs.busy_changed.connect(lambda _: self.workspace.overlays.show_so_far(None))
+        self.jobs.busy_changed.connect(lambda: self.workspace.overlays.show_so_far(None))
 
     def refresh(self) -> None:
-        """Show the state of the workspace."""
+        """Display the state."""
 
     def analyse(
         self,
@@ -53,27 +52,22 @@ class AnalysingDock(Dock):
             self._before_analysis()
             latest: deque[tuple[Call | None, LayerData | None]] = deque(maxlen=1)
             arguments = options | self.workspace.request()
-            painting = self.workspace.painting.brush_in_hand  # A preview would cover the mask.
+            painting = self.workspace.brush.in_hand  # A preview would cover the mask.
             if previewed:
                 arguments["preview"] = lambda part: latest.append(
                     (part.call, None if painting else layers.so_far(part))
                 )
-            self.workspace.choose_runtime(options)
-
-            def work(progress: Progress) -> tuple[Result, dict[str, LayerData]]:
-                result = workflow(progress=progress, **arguments)
-                return result, layers.overlays(result)
-
-            self.workspace.superseded.emit()  # One analysis at a time, whichever widget began it.
+            self.state.choose_runtime(options)
+            self.state.superseded.emit()  # One analysis at a time, whichever widget began it.
             self._so_far = latest
-            self.jobs.start(work, lambda found: self.workspace.show(*found))
+            self.jobs.start(lambda p: workflow(progress=p, **arguments), self.workspace.take)
 
         self.jobs.attempt(start)
 
     def rescore(self, **changes: Any) -> None:
         """Bring the last call up to date, with its own model."""
-        if (document := self.workspace.document) and (earlier := document.called):
-            runtime = self.workspace.runtime
+        if (document := self.state.document) and (earlier := document.called):
+            runtime = self.state.runtime
             self.analyse(
                 lambda **given: api.rescore(earlier, **runtime | given), follows=True, **changes
             )
@@ -82,8 +76,8 @@ class AnalysingDock(Dock):
         self.analyse(api.find_patches, previewed=False, **self._survey_options())
 
     def reset_painting(self) -> None:
-        document = self.workspace.overlays.require_document()
-        self.workspace.painting.forget(document)
+        document = self.state.require_document()
+        self.state.forget_painting()
         if (called := document.called) is None:
             self.find_tissue()
         elif called.tissue.repainted:
@@ -101,15 +95,15 @@ class AnalysingDock(Dock):
         """The widget that is in front rescores, so that its progress is seen."""
         offer.insert(0 if in_front(self) else len(offer), self.rescore)
 
-    def _not_saved(self, message: str) -> None:
-        self.jobs.say(f"Not saved. {message}", problem=True)
+    def _not_saved(self, error: Exception) -> None:
+        self.jobs.say(f"Not saved. {error}", problem=True)
 
     def _show_so_far(self) -> None:
         if self._so_far:
             call, layer = self._so_far.pop()
             if call:
                 self.jobs.provisional.setText(f"So far: {call.summary()}")
-            if not self.workspace.painting.brush_in_hand:
+            if not self.workspace.brush.in_hand:
                 self.workspace.overlays.show_so_far(layer)
 
 
@@ -118,14 +112,13 @@ class SlideDock(AnalysingDock):
 
     def __init__(self, viewer: Any) -> None:
         super().__init__(viewer)
-        self.open_button, self.header = button("Open a slide…", self._choose_slide), TextLabel()
+        self.open_button = self.jobs.button("Open a slide…", self._choose_slide)
+        self.header = TextLabel()
         self.slide_mpp = setting_field("slide_mpp")
-        self.slide_mpp.native.editingFinished.connect(
-            lambda: self.jobs.attempt(self._before_analysis)
-        )
+        self.slide_mpp.native.editingFinished.connect(self._before_analysis)
 
     def refresh(self) -> None:
-        document = self.workspace.document
+        document = self.state.document
         self.header.setText(
             f"{document.info.path.name}\n{document.info.summary()}"
             if document
@@ -133,16 +126,16 @@ class SlideDock(AnalysingDock):
         )
         asked = document is not None and document.slide.mpp is None and document.info.positioned
         self.slide_mpp.visible = asked
-        self.slide_mpp.value = f"{document.info.mpp or ''}" if document and asked else ""
+        self.slide_mpp.value = document.info.mpp if document and asked else None
 
     def _choose_slide(self) -> None:
         if path := ask_for_slide(self, "Open a slide"):
-            self.jobs.attempt(lambda: self.workspace.open(path))
+            self.workspace.open(path)
 
     def _before_analysis(self) -> None:
-        document = self.workspace.document
-        if document and document.slide.mpp is None:
-            self.workspace.give_mpp(resolve(Runtime, slide_mpp=typed(self.slide_mpp)).slide_mpp)
+        document = self.state.document
+        if document and document.slide.mpp is None and not self.slide_mpp.holds(document.info.mpp):
+            self.state.give_mpp(self.slide_mpp.value)
 
 
 def imported_late(name: str) -> Callable[..., Result]:

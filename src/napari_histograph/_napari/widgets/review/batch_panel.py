@@ -1,24 +1,17 @@
 """Choose a folder of results, and classify a folder of slides into it in the background."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from magicgui.widgets import FileEdit
 from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QPlainTextEdit, QWidget
+from superqt.utils import qdebounced
 
 import napari_histograph as api
-from napari_histograph._napari.state.workspace import Workspace
-from napari_histograph._napari.widgets.common.forms import (
-    Advanced,
-    Suggestion,
-    folder_field,
-    form,
-    path_of,
-)
+from napari_histograph._napari.state.state import State
+from napari_histograph._napari.widgets.common.forms import Advanced, ModelField, PathField, form
 from napari_histograph._napari.widgets.common.jobs import JobBar
-from napari_histograph._napari.widgets.common.parts import Folding, button, lay_out, pause
+from napari_histograph._napari.widgets.common.parts import Folding, button, lay_out
 
 if TYPE_CHECKING:
     from napari_histograph.workflows.predict import Predicted
@@ -36,19 +29,15 @@ class BatchPanel(QWidget):
     replaced = Signal()
     grown = Signal()
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, state: State) -> None:
         super().__init__()
-        self.workspace, self.jobs = workspace, JobBar()
-        self.slides = folder_field("Slides folder", hint="to classify")
-        self.model = folder_field("Model", hint="a folder from Train")
+        self.state, self.jobs = state, JobBar()
+        self.slides = PathField("Slides folder", hint="to classify")
+        self.model = ModelField(state)
         tip = "A folder of results to review, or a new one to classify into."
-        self.results = folder_field("Results", tip, "new, or to go on with")
-        self.sheet = FileEdit(
-            label="Patients sheet",
-            tooltip="With a column each for the slide and its patient, for the reviewed labels.",
-            nullable=True,
-        )
-        self.sheet.line_edit.native.setPlaceholderText("optional")
+        self.results = PathField("Results", "new, or to go on with", tooltip=tip)
+        tip = "With a column each for the slide and its patient, for the reviewed labels."
+        self.sheet = PathField("Patients sheet", "optional", "All (*)", tooltip=tip)
         self._form = form(self.slides, self.sheet, self.model, self.results)
         self.advanced = Advanced("slide_mpp", "model_mpp", "device", "weights")
         self.start_button = button("Classify the folder", self._start)
@@ -59,44 +48,39 @@ class BatchPanel(QWidget):
         self.problems.hide()
         lay_out(self, self.folding, self.jobs, self.problems)
 
-        self._suggestion = Suggestion(self.results)
         self._failures: list[str] = []
-        self._settle, self._poll = pause(self, self._chosen), QTimer(self)
+        self._settle, self._poll = qdebounced(self._chosen, _PAUSE_MS), QTimer(self)
         self._poll.timeout.connect(self.grown)
         self.slides.changed.connect(self._suggest)
-        self.results.changed.connect(self._choose_soon)
+        self.results.changed.connect(self._settle)
         self.jobs.busy_changed.connect(self._lock)
-        workspace.model_chosen.connect(self._take_model)
+        state.model_chosen.connect(self._take_model)
         self._take_model()
 
     @property
     def folder(self) -> Path | None:
-        path = path_of(self.results)
-        return path and path.absolute()
+        return self.results.path and self.results.path.absolute()
 
     def choose(self, results: Path) -> None:
         self.results.line_edit.value = str(results)
-        self._settle.stop()
         self._chosen()
 
     def show_problems(self, problems: list[str]) -> None:
         self.problems.setPlainText("\n".join([*self._failures, *problems]))
         self.problems.setVisible(bool(self._failures or problems))
 
-    def _choose_soon(self) -> None:
-        self._settle.start(_PAUSE_MS)
-
     def _chosen(self) -> None:
+        self._settle.cancel()
         self._failures = []
         self.replaced.emit()
 
     def _take_model(self) -> None:
         if not self.jobs.busy:
-            self.model.line_edit.value = str(self.workspace.model or "")
+            self.model.follow()
 
     def _suggest(self) -> None:
-        if slides := path_of(self.slides):
-            self._suggestion.offer(slides.parent / f"{slides.name}-results")
+        if slides := self.slides.path:
+            self.results.suggest(slides.parent / f"{slides.name}-results")
 
     def _lock(self, busy: bool) -> None:
         for part in (self._form.native, self.advanced, self.start_button):
@@ -108,20 +92,19 @@ class BatchPanel(QWidget):
             self.replaced.emit()
 
     def _start(self, overwrite: bool = False) -> None:
-        model, slides, out = path_of(self.model), path_of(self.slides), self.folder
+        model, slides, out = self.model.path, self.slides.path, self.folder
         if not (model and slides and out):
             self.jobs.say("Choose the slides, a model, and a folder for the results.", problem=True)
             return
-        options, sources = self.advanced.options(), [slides, *filter(None, [path_of(self.sheet)])]
-        self.workspace.choose_runtime(options)
-        self._settle.stop()
+        options, sources = self.advanced.options(), [slides, *filter(None, [self.sheet.path])]
+        self.state.choose_runtime(options)
         self._chosen()
         self.jobs.start(
             lambda progress: api.predict(
                 model, sources, out, overwrite=overwrite, progress=progress, **options
             ),
             self._finished,
-            replace=partial(self._start, overwrite=True),
+            replace=self._start,
         )
 
     def _finished(self, done: "Predicted") -> None:

@@ -2,13 +2,11 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from qtpy.QtWidgets import QLineEdit
 
 from napari_histograph._napari.io.opening import ask_for_slide
-from napari_histograph._napari.layers.region import RegionButtons
-from napari_histograph._napari.state.slide_queue import SlideQueue
 from napari_histograph._napari.widgets.common.annotations_panel import AnnotationsPanel
 from napari_histograph._napari.widgets.common.evidence_panel import EvidencePanel
 from napari_histograph._napari.widgets.common.export_panel import FolderExportPanel
@@ -16,36 +14,31 @@ from napari_histograph._napari.widgets.common.jobs import JobBar
 from napari_histograph._napari.widgets.common.keys import Keys
 from napari_histograph._napari.widgets.common.parts import Folding, TextLabel, button, column, row
 from napari_histograph._napari.widgets.common.slide_dock import AnalysingDock
-from napari_histograph._napari.widgets.common.tools import Brushes
+from napari_histograph._napari.widgets.common.tools import Brushes, RegionButtons
 from napari_histograph._napari.widgets.review.batch_panel import BatchPanel
 from napari_histograph._napari.widgets.review.override import KEYS, OverrideButton
+from napari_histograph._napari.widgets.review.slide_queue import SlideQueue
 from napari_histograph._napari.widgets.review.worklist import WorklistTable
 from napari_histograph.errors import MovedError, SettingsError
-from napari_histograph.rendering.names import NOTICE
+from napari_histograph.rendering.figure import NOTICE
 from napari_histograph.results.review import Status
 from napari_histograph.results.storage.worklist import Item, Worklist, worklist
 
-if TYPE_CHECKING:
-    import napari
-
 
 class ReviewWidget(AnalysingDock):
-    def __init__(self, napari_viewer: "napari.Viewer") -> None:
+    def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         space = self.workspace
-        self.batch, self.listing = BatchPanel(space), JobBar(quiet=True)
-        self.worklist, self.count_label, self.queue = (
-            WorklistTable(),
-            TextLabel(),
-            SlideQueue(self, space),
-        )
+        self.batch, self.listing = BatchPanel(self.state), JobBar(quiet=True)
+        self.worklist, self.count_label = WorklistTable(), TextLabel()
+        self.queue = SlideQueue(self, space, self._not_opened)
         self.accept_button = button("Accept (A)", lambda: self._decide("accepted"))
         self.defer_button = button("Defer (D)", lambda: self._decide("deferred"))
         self.override_button, self.note = OverrideButton(), QLineEdit(placeholderText="Note (N)")
         self.locate_button = button("Locate the slide…", self._locate)
         self.evidence, self.annotations = EvidencePanel(space, self), AnnotationsPanel(space)
         self.brushes = Brushes(space, self.reset_painting)
-        self.region = RegionButtons(space, lambda: self.jobs.attempt(self._classify_region))
+        self.region = RegionButtons(space, self.jobs, self.rescore)
         self.whole_button = button("Classify the whole slide", lambda: self.rescore(region=None))
         self.export = FolderExportPanel(space, self._results)
         decisions = row(self.accept_button, self.override_button, self.defer_button)
@@ -69,13 +62,12 @@ class ReviewWidget(AnalysingDock):
         self.batch.replaced.connect(lambda: self._list_results([]))
         self.batch.grown.connect(self._list_more)
         self.worklist.chosen.connect(self._go)
-        self.queue.failed.connect(self._not_opened)
-        self.note.editingFinished.connect(lambda: self.jobs.attempt(self._keep_note))
+        self.note.editingFinished.connect(self._keep_note)
         self.note.returnPressed.connect(self.worklist.setFocus)
         self.override_button.chosen.connect(partial(self._decide, "overridden"))
-        self.workspace.leaving.connect(lambda: self.jobs.attempt(self._keep_note))
-        self.workspace.review_store.saving.busy_changed.connect(self._update_row)
-        self.workspace.review_store.changed.connect(self._update_row)
+        self.state.leaving.connect(self._keep_note)
+        self.state.saving.busy_changed.connect(self._update_row)
+        self.state.review_changed.connect(self._update_row)
         keys = {key: partial(self.override_button.choose, n) for n, key in enumerate(KEYS)}
         Keys.of(self.workspace).bind(
             self,
@@ -90,7 +82,7 @@ class ReviewWidget(AnalysingDock):
         )
 
     def refresh(self) -> None:
-        document = self.workspace.document
+        document = self.state.document
         folder = document.folder if document else None
         self._deciding.setEnabled(folder is not None)
         self._slide.setVisible(folder is not None)
@@ -171,24 +163,24 @@ class ReviewWidget(AnalysingDock):
         def decide() -> None:
             if self.queue.busy or self.worklist.current() not in (None, self._open):
                 raise SettingsError("That slide is not the one in view, so nothing was decided.")
-            document = self.workspace.overlays.require_document()
+            document = self.state.require_document()
             if document.awaits_call and status != "deferred" and not self.jobs.busy:
                 self.rescore()  # The last try failed or was stopped. If this fails, it says why.
-            self.workspace.review_store.decide(status, label, self.note.text().strip())
+            self.state.decide(status, label, self.note.text().strip())
             self.worklist.setFocus()
             self._go(self.worklist.next_undecided() if self.worklist.current() else None)
 
         self.jobs.attempt(decide)
 
     def _keep_note(self) -> None:
-        document = self.workspace.document
+        document = self.state.document
         if document and document.folder and document.folder == self._open:
             said = document.review.decision
             if (note := self.note.text().strip()) != (said.note if said else ""):
-                self.workspace.review_store.decide("noted", None, note)
+                self.jobs.attempt(self.state.decide, "noted", None, note)
 
     def _update_row(self) -> None:
-        document = self.workspace.document
+        document = self.state.document
         if document and document.folder and document.called:
             call, decision = document.called.require_call(), document.review.decision
             self.worklist.update_item(Item(document.folder, document.info, call, decision))
@@ -198,9 +190,6 @@ class ReviewWidget(AnalysingDock):
         self.count_label.setText(
             f"{done} of {len(items)} reviewed" + f", {deferred} deferred" * bool(deferred)
         )
-
-    def _classify_region(self) -> None:
-        self.rescore(region=self.region.take())
 
     def _results(self) -> Path:
         if results := self.batch.folder or (self._open and self._open.parent):

@@ -1,6 +1,6 @@
 """The Slide widget: size and pixel size, tissue, patches and the graph."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from napari_histograph._napari.widgets.common.annotations_panel import AnnotationsPanel
 from napari_histograph._napari.widgets.common.forms import Advanced, form
@@ -8,12 +8,10 @@ from napari_histograph._napari.widgets.common.parts import Legend, TextLabel, bu
 from napari_histograph._napari.widgets.common.slide_dock import SlideDock, imported_late
 from napari_histograph._napari.widgets.common.tools import Brushes
 from napari_histograph._napari.widgets.slide.edge_slider import EdgeSlider
-from napari_histograph.rendering.legends import FIXED, left_out, legend
-from napari_histograph.rendering.names import PATCHES, TISSUE
+from napari_histograph.rendering.layers import layers_of
+from napari_histograph.rendering.layers.layer import PATCHES, TISSUE
+from napari_histograph.rendering.layers.tissue import left_out
 from napari_histograph.results.result import Result
-
-if TYPE_CHECKING:
-    import napari
 
 _WELCOME = (
     "New here? Train learns from a folder of labelled slides. Classify then calls one slide, and "
@@ -22,42 +20,34 @@ _WELCOME = (
 
 
 class SlideWidget(SlideDock):
-    def __init__(self, napari_viewer: "napari.Viewer") -> None:
+    def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.summary, self.legend = TextLabel(), Legend()
         self.tissue_button = button("Find tissue", self.find_tissue)
         self.graph_button = button("Extract features and build graph", self._build_graph)
         self.brushes = Brushes(self.workspace, self.reset_painting)
         self.annotations = AnnotationsPanel(self.workspace)
-        self.edges = EdgeSlider(self.workspace)
+        self.edges = EdgeSlider(self.state)
         self.advanced = Advanced(
             *("mpp", "patch_size", "overlap", "min_tissue", "background"),
             *("stain", "encoder", "graph", "device", "weights"),
         )
         self._form, self._welcome = form(self.slide_mpp), TextLabel()
         self.fill(
-            self.open_button,
-            self.header,
-            self._welcome,
-            self._form.native,
-            self.tissue_button,
-            self.summary,
-            self.legend,
-            self.brushes,
-            self.graph_button,
-            self.edges,
-            self.jobs,
-            self.annotations,
-            self.advanced,
+            *(self.open_button, self.header, self._welcome, self._form.native),
+            *(self.tissue_button, self.summary, self.legend, self.brushes),
+            *(self.graph_button, self.edges, self.jobs, self.annotations, self.advanced),
         )
         self.refresh()
 
     def refresh(self) -> None:
         super().refresh()
-        result = self.workspace.result
+        result = self.state.result
         self.summary.setText(_describe(result) if result else "")
-        self.legend.show_entries(legend(result, TISSUE) + FIXED[PATCHES] if result else [])
-        opened = bool(self.workspace.document or self.workspace.picture_in_view)
+        layers = layers_of(result) if result else {}
+        found = [layers[key] for key in (TISSUE, PATCHES) if key in layers]
+        self.legend.show_entries(entry for layer in found for entry in layer.legend())
+        opened = bool(self.state.document or self.workspace.picture_in_view)
         self._welcome.setText("" if opened else _WELCOME)
         for part in (self.tissue_button, self.graph_button, self.annotations, self.advanced):
             part.setVisible(opened)
@@ -80,7 +70,7 @@ def _describe(result: Result) -> str:
     area = (
         f"{share * slide.width * slide.height * slide.mpp**2 / 1e6:,.2f} mm², " if slide.mpp else ""
     )
-    parts = f"Tiles: {len(result.tiling):,}" if result.tiling else f"Patches: {len(result.grid):,}"
+    parts = f"{result.parts.noun.title()}: {len(result.parts):,}"
     call = f" Call: {result.call.summary()}." if result.call else ""
     tissue = f"Tissue: {area}{share:.0%} of the slide. " if slide.positioned else ""
     return f"{tissue}{parts}.{call}{omitted}"

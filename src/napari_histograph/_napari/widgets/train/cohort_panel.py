@@ -3,20 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from magicgui.widgets import ComboBox, FileEdit, LineEdit
+from magicgui.widgets import ComboBox, LineEdit
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QPlainTextEdit, QSizePolicy, QWidget
+from superqt.utils import qdebounced
 
 import napari_histograph as api
-from napari_histograph._napari.widgets.common.forms import (
-    folder_field,
-    form,
-    path_of,
-    setting_field,
-    typed,
-)
+from napari_histograph._napari.widgets.common.forms import PathField, form, setting_field
 from napari_histograph._napari.widgets.common.jobs import JobBar
-from napari_histograph._napari.widgets.common.parts import lay_out, pause
+from napari_histograph._napari.widgets.common.parts import lay_out
 from napari_histograph.cohort.patients import TCGA
 from napari_histograph.cohort.reading import read_cohort
 from napari_histograph.cohort.sheet import Sheet
@@ -39,7 +34,7 @@ PATIENTS: dict[str, dict[str, Any]] = {
     OWN_PATTERN: {"patients": "pattern"},
     "Not known, or one slide each": {"patients": "none"},
 }
-PAUSE_MS = 400
+_PAUSE_MS = 400
 
 
 class CohortPanel(QWidget):
@@ -49,19 +44,15 @@ class CohortPanel(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.folder = folder_field(
+        self.folder = PathField(
             "Slides folder",
-            "With a subfolder for each class, unless you also give a label sheet. It may hold the "
-            "feature files (.h5, .pt or .npy) of other tools instead of slides.",
-            hint="a subfolder for each class",
+            "a subfolder for each class",
+            tooltip="With a subfolder for each class, unless you also give a label sheet. It may "
+            "hold the feature files (.h5, .pt or .npy) of other tools instead of slides.",
         )
-        self.sheet = FileEdit(
-            label="Label sheet",
-            tooltip="With a column each for the slide, its label, its patient and, if needed, mpp.",
-            filter="Sheets (*.csv *.tsv *.txt *.xlsx *.xlsm *.xls)",
-            nullable=True,
-        )
-        self.sheet.line_edit.native.setPlaceholderText("optional")
+        tip = "With a column each for the slide, its label, its patient and, if needed, mpp."
+        sheets = "Sheets (*.csv *.tsv *.txt *.xlsx *.xlsm *.xls)"
+        self.sheet = PathField("Label sheet", "optional", sheets, tooltip=tip)
         self.columns = {
             f"{role}_column": ComboBox(label=f"{role.title()} column", choices=[AUTOMATIC])
             for role in ("slide", "label", "patient")
@@ -82,7 +73,7 @@ class CohortPanel(QWidget):
         self.pattern.hide()
         self._offer_columns([])
         self.show_lines([])
-        self._settle = pause(self, self._check)
+        self._settle = qdebounced(self._check, _PAUSE_MS)
         self.sheet.changed.connect(lambda _: self._offer_columns([]))
         for field in (self.folder, self.sheet):
             field.changed.connect(self._source_changed)
@@ -91,7 +82,7 @@ class CohortPanel(QWidget):
 
     @property
     def source(self) -> Path | None:
-        return path_of(self.sheet) or path_of(self.folder)
+        return self.sheet.path or self.folder.path
 
     @property
     def _by_pattern(self) -> bool:
@@ -102,8 +93,8 @@ class CohortPanel(QWidget):
         own = {"patient_pattern": self.pattern.value} if self._by_pattern else {}
         return {
             "cohort": self.source,
-            "slides": path_of(self.folder) if path_of(self.sheet) else None,
-            "slide_mpp": typed(self.slide_mpp),
+            "slides": self.folder.path if self.sheet.path else None,
+            "slide_mpp": self.slide_mpp.value,
             **{name: picker.value or None for name, picker in self.columns.items()},
             **PATIENTS.get(self.patients.value, PATIENTS[OWN_PATTERN]),
             **own,
@@ -112,7 +103,7 @@ class CohortPanel(QWidget):
     def lock(self, busy: bool) -> None:
         """A check that is under way would only slow the real work."""
         self._form.native.setEnabled(not busy)
-        self._settle.stop()
+        self._settle.cancel()
         if busy and self.checking.busy:
             self.checking.abandon()
 
@@ -130,12 +121,12 @@ class CohortPanel(QWidget):
     def _check_soon(self) -> None:
         self.pattern.visible = self._by_pattern
         self.checking.abandon()
-        self._settle.start(PAUSE_MS)
+        self._settle()
         self.changed.emit()
 
     def _check(self) -> None:
         self.show_lines([])
-        if (sheet := path_of(self.sheet)) and len(self.columns["slide_column"].choices) == 1:
+        if (sheet := self.sheet.path) and len(self.columns["slide_column"].choices) == 1:
             # The headers come first, because the check may be refused for want of a column.
             self.checking.start(lambda _: Sheet.read(sheet, CohortSettings()), self._sheet_read)
         else:
@@ -169,7 +160,7 @@ class CohortPanel(QWidget):
                 self.pattern.value = check.likely_pattern
         if check.patients and self.patients.value == UNANSWERED:
             with self.patients.changed.blocked():
-                self.patients.value = FROM_SHEET if path_of(self.sheet) else FROM_SUBFOLDERS
+                self.patients.value = FROM_SHEET if self.sheet.path else FROM_SUBFOLDERS
 
 
 def require_patients(arguments: dict[str, Any]) -> None:

@@ -1,48 +1,27 @@
 """The Train widget: choose a cohort and a classifier; train it, or evaluate it."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from magicgui.widgets import ComboBox
+from superqt.utils import qdebounced
 
 import napari_histograph as api
-from napari_histograph._napari.state.workspace import Workspace
-from napari_histograph._napari.widgets.common.forms import (
-    Advanced,
-    Suggestion,
-    folder_field,
-    form,
-    path_of,
-    show_default,
-)
+from napari_histograph._napari.widgets.common import parts
+from napari_histograph._napari.widgets.common.forms import Advanced, PathField, form, show_default
 from napari_histograph._napari.widgets.common.jobs import JobBar, duration
-from napari_histograph._napari.widgets.common.parts import (
-    Dock,
-    Legend,
-    TextLabel,
-    button,
-    column,
-    pause,
-    row,
-    scroll_to,
-)
-from napari_histograph._napari.widgets.train.cohort_panel import (
-    PAUSE_MS,
-    CohortPanel,
-    require_patients,
-)
+from napari_histograph._napari.widgets.common.parts import Dock, Legend, TextLabel, column, row
+from napari_histograph._napari.widgets.train.cohort_panel import CohortPanel, require_patients
 from napari_histograph._napari.widgets.train.curves import LEGEND, Curves
 from napari_histograph._napari.widgets.train.evaluation_form import EvaluationForm
 from napari_histograph._napari.widgets.train.evaluation_view import EvaluationView
+from napari_histograph._napari.workspace import Workspace
 from napari_histograph.errors import SettingsError, SlideError
 from napari_histograph.progress import Epoch, Progress
 from napari_histograph.settings import Settings, resolve
 
 if TYPE_CHECKING:
-    import napari
-
     from napari_histograph.evaluation.comparison import Evaluation
     from napari_histograph.workflows.train import Trained
 
@@ -61,30 +40,31 @@ CLASSIFIERS: dict[str, dict[str, Any]] = {
     "MobileNetV2": {"method": "mobilenetv2"},
     "MobileNetV3": {"method": "mobilenetv3"},
 }
+_PAUSE_MS = 800
 _FOR_TILES = ("level", "tile_size", "start_from")
 _FOR_GRAPHS = ("graph", "depth", "clusters", "overlap", "encoder")
 
 
 class TrainWidget(Dock):
-    def __init__(self, napari_viewer: "napari.Viewer") -> None:
+    def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
         self.workspace, self.cohort = Workspace.of(napari_viewer), CohortPanel()
         self.classifier = ComboBox(
             label="Classifier", choices=list(CLASSIFIERS), tooltip="If in doubt, take DiffPool."
         )
-        self.out = folder_field("Save model in")
-        self._form, self._suggestion = form(self.classifier, self.out), Suggestion(self.out)
+        self.out = PathField("Save model in")
+        self._form = form(self.classifier, self.out)
         self.advanced = Advanced(
             *("epochs", "learning_rate", "validation_share", "seed", "normal_class"),
             *(*_FOR_TILES, *_FOR_GRAPHS, "mpp", "patch_size", "background", "stain"),
             *("device", "weights"),
         )
         self.options, self.evaluation = EvaluationForm(), EvaluationView()
-        self.train_button = button("Train", self._train, "Make a model to classify slides with.")
-        self.evaluate_button = button(
-            "Evaluate", self._evaluate, "Score it on patients that it never saw, in a report."
-        )
         self.jobs, self.timing, self.duration = JobBar(), JobBar(), TextLabel()
+        tip = "Make a model to classify slides with."
+        self.train_button = self.jobs.button("Train", self._train, tip)
+        tip = "Score it on patients that it never saw, in a report."
+        self.evaluate_button = self.jobs.button("Evaluate", self._evaluate, tip)
         self.curves, self.scores, legend = Curves(), TextLabel(), Legend()
         legend.show_entries(LEGEND)
         self._plot = column(self.curves, legend)
@@ -97,7 +77,7 @@ class TrainWidget(Dock):
         self._show_defaults()
 
     def _connect(self) -> None:
-        self._settle = pause(self, self._estimate)
+        self._settle = qdebounced(self._estimate, _PAUSE_MS)
         self.cohort.chosen.connect(self._cohort_chosen)
         self.classifier.changed.connect(self._show_defaults)
         for field in (self.cohort, self.classifier, *self.advanced.fields):
@@ -129,20 +109,20 @@ class TrainWidget(Dock):
     def _cohort_chosen(self) -> None:
         self._forget()
         if source := self.cohort.source:
-            self._suggestion.offer(source.parent / f"{source.stem}-model")
-            self.options.suggestion.offer(source.parent / f"{source.stem}-evaluation")
+            self.out.suggest(source.parent / f"{source.stem}-model")
+            self.options.out.suggest(source.parent / f"{source.stem}-evaluation")
 
     def _estimate_soon(self) -> None:
         self.timing.abandon()
         self.duration.setText("")
-        self._settle.start(2 * PAUSE_MS)
+        self._settle()
 
     def _estimate(self) -> None:
         classifier = CLASSIFIERS[self.classifier.value]
         if not (self.cohort.source and resolve(Settings, **classifier).votes):
             return
         if self.cohort.checking.busy:  # It would slow the trial down, and lengthen the estimate.
-            self._settle.start(PAUSE_MS)
+            self._settle()
             return
         arguments = self.advanced.options() | classifier | self.cohort.arguments()
         self.timing.start(
@@ -150,41 +130,32 @@ class TrainWidget(Dock):
             lambda seconds: self.duration.setText(f"Training will take about {duration(seconds)}."),
         )
 
-    def _train(self) -> None:
-        def arguments() -> dict[str, Any]:
-            if (out := path_of(self.out)) is None:
-                raise SettingsError("Choose a folder to save the model in.")
-            return self.advanced.options() | CLASSIFIERS[self.classifier.value] | {"out": out}
+    def _train(self, overwrite: bool = False) -> None:
+        arguments = self._cohort() | self.advanced.options() | CLASSIFIERS[self.classifier.value]
+        arguments["out"] = self.out.require("Choose a folder to save the model in.")
+        job = self._job("train", arguments, overwrite)
+        self.jobs.start(job, self._trained, replace=self._train)
 
-        self.jobs.attempt(partial(self._start, "train", arguments, self._trained))
+    def _evaluate(self, overwrite: bool = False) -> None:
+        classifier = CLASSIFIERS[self.classifier.value]
+        arguments = self._cohort() | self.options.arguments(classifier, self.advanced.options())
+        job = self._job("evaluate", arguments, overwrite)
+        self.jobs.start(job, self._evaluated, replace=self._evaluate)
 
-    def _evaluate(self) -> None:
-        def arguments() -> dict[str, Any]:
-            classifier = CLASSIFIERS[self.classifier.value]
-            return self.options.arguments(classifier, self.advanced.options())
-
-        self.jobs.attempt(partial(self._start, "evaluate", arguments, self._evaluated))
-
-    def _start(
-        self,
-        workflow: str,
-        choices: Callable[[], dict[str, Any]],
-        done: Callable[[Any], None],
-        overwrite: bool = False,
-    ) -> None:
+    def _cohort(self) -> dict[str, Any]:
         if self.cohort.source is None:
             raise SettingsError("Choose the slides first.")
-        arguments = choices() | self.cohort.arguments()
+        return self.cohort.arguments()
 
+    def _job(self, verb: str, arguments: dict[str, Any], overwrite: bool) -> Callable[..., Any]:
         def work(progress: Progress) -> object:
             require_patients(arguments)
-            return getattr(api, workflow)(overwrite=overwrite, progress=progress, **arguments)
+            return getattr(api, verb)(overwrite=overwrite, progress=progress, **arguments)
 
-        self._settle.stop()
+        self._settle.cancel()
         self.timing.abandon()
         self._forget()
-        again = partial(self._start, workflow, choices, done, overwrite=True)
-        self.jobs.start(work, done, replace=partial(self.jobs.attempt, again))
+        return work
 
     def _add_epoch(self, epoch: Epoch) -> None:
         self.jobs.cancel_button.setText("Stop, keep best")
@@ -196,11 +167,11 @@ class TrainWidget(Dock):
         self.scores.setText("\n".join([*trained.card.summary(), f"Saved in {trained.folder}"]))
         self.jobs.say("Done. The model is now chosen in Classify and Review.")
         self._show_failures(trained.failures)
-        scroll_to(self.scores)
+        parts.scroll_to(self.scores)
         if trained.card.at_chance:
             self.jobs.say("The model is no better than chance, so it was not chosen.", problem=True)
         else:
-            self.workspace.choose_model(trained.folder)
+            self.workspace.state.choose_model(trained.folder)
 
     def _evaluated(self, evaluation: "Evaluation") -> None:
         self._show_failures(evaluation.failures)
@@ -213,4 +184,4 @@ class TrainWidget(Dock):
 
     def _open(self, path: Path) -> None:
         self.jobs.say("")
-        self.jobs.attempt(partial(self.workspace.open, path))
+        self.jobs.attempt(self.workspace.open, path)

@@ -3,18 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import ComboBox, FileEdit
+from magicgui.widgets import ComboBox
 
-from napari_histograph._napari.widgets.common.forms import (
-    Suggestion,
-    folder_field,
-    form,
-    path_of,
-    setting_field,
-    typed,
-)
+from napari_histograph._napari.widgets.common.forms import PathField, form, setting_field
 from napari_histograph._napari.widgets.common.parts import Folding
-from napari_histograph.errors import SettingsError
 from napari_histograph.registry import POOLING, TILES
 from napari_histograph.settings import Settings, resolve
 
@@ -38,10 +30,9 @@ class EvaluationForm(Folding):
             tooltip="With folds, every patient is tested by a model that never saw them.",
         )
         self.rivals = ComboBox(label="Compare with", choices=[ATTENTION, NOTHING, ALL, FROM_FILE])
-        self.config = FileEdit(label="Config file", filter="*.toml", nullable=True)
-        self.model = folder_field("Model", "One that was trained on other patients.")
-        self.model_mpp, self.out = setting_field("model_mpp"), folder_field("Save report in")
-        self.suggestion = Suggestion(self.out)
+        self.config = PathField("Config file", files="*.toml")
+        self.model = PathField("Model", tooltip="One that was trained on other patients.")
+        self.model_mpp, self.out = setting_field("model_mpp"), PathField("Save report in")
         self._form = form(
             self.protocol, self.rivals, self.config, self.model, self.model_mpp, self.out
         )
@@ -60,7 +51,7 @@ class EvaluationForm(Folding):
         out = {"out": _chosen(self.out, "a folder for the report")}
         if self.protocol.value == SAVED_MODEL:
             machine = {name: advanced.get(name) for name in ("device", "weights")}
-            model = {"model": _chosen(self.model, "the model"), "model_mpp": typed(self.model_mpp)}
+            model = {"model": _chosen(self.model, "the model"), "model_mpp": self.model_mpp.value}
             return out | machine | model
         arguments = out | advanced | PROTOCOLS[self.protocol.value]
         if self.rivals.value == FROM_FILE:
@@ -77,7 +68,5 @@ class EvaluationForm(Folding):
         return arguments | {"compare": compare}
 
 
-def _chosen(field: FileEdit, what: str) -> Path:
-    if (path := path_of(field)) is None:
-        raise SettingsError(f'Choose {what} under "Evaluation options".')
-    return path
+def _chosen(field: PathField, what: str) -> Path:
+    return field.require(f'Choose {what} under "Evaluation options".')

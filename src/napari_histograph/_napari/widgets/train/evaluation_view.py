@@ -3,8 +3,8 @@
 from html import escape
 from typing import TYPE_CHECKING
 
-from qtpy.QtCore import Qt, QUrl, Signal
-from qtpy.QtGui import QColor, QDesktopServices
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtGui import QColor
 from qtpy.QtWidgets import (
     QComboBox,
     QHeaderView,
@@ -14,6 +14,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from napari_histograph._napari.widgets.common import parts
 from napari_histograph._napari.widgets.common.parts import TextLabel, button, lay_out, scroll_to
 from napari_histograph.rendering.colours import ALIKE, PROBLEM
 from napari_histograph.results.result import UNFAMILIAR, percent
@@ -111,7 +112,7 @@ class EvaluationView(QWidget):
             self.chosen.emit(results / record.name if results else record.slide)
 
     def _open_report(self) -> None:
-        QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._evaluation.report.absolute())))
+        parts.open_outside(self._evaluation.report)
 
 
 def _item(text: str, tip: str) -> QTableWidgetItem:

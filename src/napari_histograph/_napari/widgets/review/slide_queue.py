@@ -1,27 +1,24 @@
 """Opens the slides of a worklist, each prepared before it is asked for."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QObject
 
 from napari_histograph._napari.io.opening import Prepared, prepare
 from napari_histograph._napari.state.runner import Runner
-from napari_histograph._napari.state.workspace import Workspace
+from napari_histograph._napari.workspace import Workspace
 
 
 class SlideQueue(QObject):
-    """`failed` gives the error of a slide that was asked for. What was open then stays open."""
+    """`failed` gets the error of a slide that was asked for. What was open then stays open."""
 
-    failed = Signal(object)
-
-    def __init__(self, owner: QObject, workspace: Workspace) -> None:
+    def __init__(self, owner: QObject, workspace: Workspace, failed: Callable[..., None]) -> None:
         super().__init__(owner)
-        self._workspace, self._waiting = workspace, Runner(self)
+        self._workspace, self._waiting = workspace, Runner(self, failed)
         self._pool = ThreadPoolExecutor(1, "ahead")
         self._ahead: dict[Path, Future[Prepared]] = {}
-        self._waiting.failed.connect(self.failed)
 
     @property
     def busy(self) -> bool:
@@ -50,5 +47,5 @@ class SlideQueue(QObject):
             future.cancel()
 
     def _prepare(self, folder: Path, moved: Path | None = None) -> Prepared:
-        self._workspace.review_store.wait_for_disk()
+        self._workspace.state.wait_for_disk()
         return prepare(folder, moved)
