@@ -21,8 +21,6 @@ def pytest_collection_modifyitems(items):
 
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))
-        if group(item) == "widgets":
-            item.add_marker(pytest.mark.slow)
     # The longest go first, or one process would finish them alone.
     long = {group(item) for item in items if item.get_closest_marker("slow")}
     items.sort(key=lambda item: (group(item) != "widgets", group(item) not in long))

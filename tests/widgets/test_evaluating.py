@@ -9,6 +9,8 @@ import napari_histograph as hg
 from napari_histograph._napari.widgets.train.cohort_panel import UNANSWERED
 from napari_histograph._napari.widgets.train.evaluation_form import SAVED_MODEL
 
+pytestmark = pytest.mark.slow
+
 
 def click_cell(window, row, column):
     matrix = window.train.evaluation.matrix

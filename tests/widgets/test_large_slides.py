@@ -12,6 +12,8 @@ import napari_histograph as hg
 from napari_histograph import preview
 from napari_histograph._napari.layers import graph as graph_layers
 
+pytestmark = pytest.mark.slow
+
 SO_FAR = "So far (provisional)"
 
 

@@ -1,7 +1,10 @@
 import numpy as np
+import pytest
 from drawings import field, glass, section, write_tiff
 
 import napari_histograph as hg
+
+pytestmark = pytest.mark.slow
 
 
 def test_ink_is_shown_with_its_reason_and_can_be_painted_back(window, model, tmp_path):

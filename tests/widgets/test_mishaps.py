@@ -1,8 +1,11 @@
 """A review goes on when slides or the model have moved."""
 
+import pytest
 from window import answer_dialog
 
 import napari_histograph as hg
+
+pytestmark = pytest.mark.slow
 
 
 def test_moved_slides_are_located_once_and_no_key_decides_meanwhile(

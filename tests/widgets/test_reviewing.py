@@ -15,6 +15,8 @@ import napari_histograph as hg
 from napari_histograph._napari.layers.placement import in_view
 from napari_histograph.features.encoders import network
 
+pytestmark = pytest.mark.slow
+
 
 def test_slides_reviewed_by_keyboard_survive_a_kill(window, model, cohort, tmp_path):
     hg.predict(model, sorted(cohort.glob("*/p[0-6]/*")), tmp_path / "out")

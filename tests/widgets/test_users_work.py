@@ -15,6 +15,8 @@ from napari_histograph._napari.widgets.common.jobs import JobBar
 from napari_histograph._napari.window import furnish
 from napari_histograph._napari.workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 SQUARE = np.array([[20, 20], [20, 60], [60, 60], [60, 20]])
 
 

@@ -18,6 +18,8 @@ from napari_histograph._napari.widgets.common.parts import in_front
 from napari_histograph.errors import SlideError, StorageError
 from napari_histograph.methods.pooling import method as graph_family
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_window_opens_on_slide_and_the_wheel_changes_no_setting(window, tmp_path):
     window.settle()

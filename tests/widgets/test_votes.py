@@ -12,6 +12,8 @@ import napari_histograph as hg
 from napari_histograph.methods.tiles import method as tile_family
 from napari_histograph.results.result import percent
 
+pytestmark = pytest.mark.slow
+
 
 def hover(window, x, y):
     canvas, point = window.on_canvas(x, y)

@@ -4,11 +4,13 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from drawings import field, write_bags, write_cohort, write_sheet, write_tiff
+from drawings import field, write_cohort, write_sheet, write_tiff
 from PIL import Image
 
 import napari_histograph as hg
 from napari_histograph._napari.widgets.train.cohort_panel import FROM_SUBFOLDERS
+
+pytestmark = pytest.mark.slow
 
 
 def test_from_training_to_export(window, cohort, model, slide, tmp_path):
@@ -69,7 +71,9 @@ def test_stopping_keeps_a_model_with_its_presets_settings(window, cohort, tmp_pa
 
 
 def test_a_model_no_better_than_chance_is_said_to_be_so_and_is_not_chosen(window, model, tmp_path):
-    slides, train = write_bags(tmp_path / "noise", [0, 1] * 10, shift=0), window.train
+    slides, train = [tmp_path / f"{number}.npy" for number in range(20)], window.train
+    for number, path in enumerate(slides):  # Each has a near twin in the other class.
+        np.save(path, np.random.default_rng(number // 2).normal(5, 1, (36, 12)) + number / 1e3)
     window.classify.model.value = model
     train.cohort.sheet.value = write_sheet(tmp_path / "noise.csv", slides, "ab" * 10)
     train.cohort.patients.value = "Not known, or one slide each"
@@ -77,8 +81,7 @@ def test_a_model_no_better_than_chance_is_said_to_be_so_and_is_not_chosen(window
     window.click(train.train_button)
     assert json.loads((tmp_path / "noise-model/model.json").read_text())["at_chance"]
     assert "no better than chance, so it was not chosen" in train.jobs.message.text()
-    assert window.classify.model.value == model
-    assert window.review.batch.model.value != tmp_path / "noise-model"
+    assert window.classify.model.value == window.review.batch.model.value == model
 
 
 def test_train_names_what_is_wrong_and_asks_where_patients_come_from(window, tmp_path):
