@@ -51,7 +51,7 @@ def test_info(run, slide):
 def test_quick_commands_import_neither_torch_nor_qt(slide, command):
     printed = spawn(command, *[slide] * (command == "info"), PYTHONPROFILEIMPORTTIME="1").stderr
     imported = {line.rpartition("|")[2].strip() for line in printed.splitlines()}
-    assert imported & {"typer", "torch", "qtpy", "PyQt6", "napari", "dask"} == {"typer"}
+    assert imported & {"typer", "torch", "qtpy", "PyQt6", "napari", "dask", "scipy"} == {"typer"}
 
 
 def test_check(run, cohort, tmp_path):

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from napari_histograph.slides.slide import Level, Pixels, Slide
 from napari_histograph.slides.tissue.detection import Mask
@@ -36,6 +35,8 @@ class Signature:
 
 def copies(signatures: Sequence[Signature]) -> Iterator[tuple[int, int]]:
     """Pairs of indices of one image."""
+    from scipy.spatial import KDTree  # Slow to import, and reading a slide never needs it.
+
     if not signatures:
         return
     tree = KDTree([_summary(look.grey) for look in signatures])
