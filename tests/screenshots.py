@@ -76,7 +76,7 @@ def follow_the_tutorial(desk):
     desk.press(review.accept_button)
     while review.workspace.state.result.call.prediction != "tumour":
         desk.press(review.accept_button)
-    desk.press(review.exporting.toggle)
+    desk.press(review.exporting.toggleButton())
     review.export.folder.line_edit.value = "tutorial/exported"
     desk.press(review.export.all_button)
     desk.shoot("review", review)
@@ -93,7 +93,7 @@ def show_real_tissue(desk):
     desk.press(slide.graph_button)
     desk.shoot("graph", slide)
     Path("breast").symlink_to(SHARED / "data/ucsb")
-    train.cohort.folder.line_edit.value, train.cohort.slide_mpp.value = "breast", "0.5"
+    train.cohort.folder.line_edit.value, train.cohort.slide_mpp.value = "breast", 0.5
     train.cohort.patients.value = "File name, up to the first _"
     desk.learn("breast")
     desk.press(classify.classify_button)

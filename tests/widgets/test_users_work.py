@@ -4,6 +4,7 @@ import gc
 import subprocess
 import sys
 import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -106,14 +107,17 @@ def test_an_outline_keeps_its_place_when_a_photograph_is_given_a_pixel_size(wind
     assert (outlines(window.viewer), list(layer.scale)) == ([("mine", (20, 20, 60, 60))], [1, 1])
 
 
-def test_jobs_run_side_by_side_and_leave_the_garbage_collector_alone(window):
-    frozen, during = gc.get_freeze_count(), []
+def test_jobs_run_side_by_side_and_leave_the_garbage_collector_and_warnings_alone(window):
+    def host():
+        return gc.get_freeze_count(), list(warnings.filters)
+
+    before, during = host(), []
     bars = window.train.findChildren(JobBar) + window.classify.findChildren(JobBar)
-    together = threading.Barrier(len(bars), lambda: during.append(gc.get_freeze_count()))
+    together = threading.Barrier(len(bars), lambda: during.append(host()))
     for bar in bars:
         bar.start(lambda _: together.wait(30), lambda _: None)
     window.settle()
-    assert during == [frozen]
+    assert during == [before]
 
 
 def test_closing_a_slide_leaves_frozen_only_what_the_host_froze(window, slide):

@@ -31,11 +31,7 @@ class Workspace(QObject):
     def of(cls, viewer: Any) -> "Workspace":
         # napari hands each widget its own proxy of the viewer.
         viewer = getattr(viewer, "__wrapped__", viewer)
-        return cls.existing(viewer) or _WORKSPACES.setdefault(id(viewer), cls(viewer))
-
-    @classmethod
-    def existing(cls, viewer: Any) -> "Workspace | None":
-        return _WORKSPACES.get(id(viewer))
+        return _WORKSPACES.get(id(viewer)) or _WORKSPACES.setdefault(id(viewer), cls(viewer))
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()

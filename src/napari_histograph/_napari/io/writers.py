@@ -60,8 +60,8 @@ def _write(format: Format, path: str, layers: list[LayerData]) -> list[str]:
     foreign = {style["name"]: kind for _, style, kind in layers if not tag_of(style["metadata"])[0]}
     if len(owners) != 1 or set(foreign.values()) - {"shapes", "points"}:
         raise StorageError("Select only one slide's layers and your drawings, and save again.")
-    if workspace := viewer and Workspace.existing(viewer):
-        workspace.drawings.gather()
+    if viewer:
+        Workspace.of(viewer).drawings.gather()
     (document,) = owners
     drawings = [a for it in present if it.name in foreign for a in drawn_on(it, document.info)]
     # The slide may have them too.

@@ -2,8 +2,9 @@
 
 import atexit
 import logging
+import warnings
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
 from threading import Event
 from typing import Any
 
@@ -13,11 +14,10 @@ from qtpy.QtCore import QObject, QThreadPool, Signal, Slot
 from napari_histograph.progress import Epoch, Progress, Step
 
 _THREADS, _STACK_BYTES = 32, 16 * 2**20
-_log = logging.getLogger(__name__)
 
 
 def log_failure(error: Exception) -> None:
-    _log.error("A job failed", exc_info=error)
+    logging.getLogger(__name__).error("A job failed", exc_info=error)
 
 
 class _Signals(WorkerBaseSignals):
@@ -37,9 +37,14 @@ class _Worker(WorkerBase):
 
     def __init__(self, work: Callable[[Progress], Any], done: Callable[[Any], None]) -> None:
         super().__init__(SignalsClass=_Signals)
-        self.work = partial(work, Progress(self.reported.emit, self.signals.stopping))
-        self.done = done
-        self.warned.connect(lambda warning: _log.info("%s", warning[0]))
+        self._function, self.done = work, done
+        self.warned.connect(lambda warning: warnings.showwarning(*warning))
+
+    def work(self) -> Any:
+        # superqt turns on every warning in the process, and napari would pop each one up.
+        with suppress(ValueError):
+            warnings.filters.remove(("always", None, Warning, None, 0))  # type: ignore[attr-defined]
+        return self._function(Progress(self.reported.emit, self.signals.stopping))
 
     def quit(self) -> None:
         """napari calls this as it quits, and then waits for the work to end."""

@@ -18,7 +18,7 @@ _LABELS = {
     "model_mpp": ("Training pixel size", "In µm: of the images that this model learnt from."),
     "mpp": ("Working pixel size", "In µm. 0.5 is about 20x, and 0.25 about 40x."),
     "patch_size": ("Patch size", "In pixels at the working size."),
-    "overlap": ("Overlap", "How much neighbouring patches share, from 0 to 0.9."),
+    "overlap": ("Overlap", "How much neighbouring patches share."),
     "min_tissue": ("Least tissue", "The share of tissue from which a patch is kept."),
     "background": ("Background", "Bright for H&E, and dark for SRS."),
     "stain": ("Stain normalisation", "For H&E from several laboratories. A model repeats it."),

@@ -30,9 +30,11 @@ class NumberField(FloatSpinBox):
         least = 10 ** -box.decimals()
         self.min = schema["minimum"] - least if "minimum" in schema else schema["exclusiveMinimum"]
         self.max = schema.get("maximum", schema.get("exclusiveMaximum", _UNBOUNDED) - least)
+        if top := schema.get("maximum"):
+            box.setToolTip(f"{box.toolTip()} From {schema.get('minimum', 0):g} to {top:g}.".strip())
         self.line_edit = box.findChild(QLineEdit)
         self.line_edit.setValidator(_Typing(box))
-        self.line_edit.textEdited.connect(lambda text: None if text else self.set_value(None))
+        self.line_edit.textEdited.connect(self._edited)
         box.setSpecialValueText(_AUTO)
         self.value = None
         self.show_default(None, "")
@@ -55,6 +57,13 @@ class NumberField(FloatSpinBox):
         self._default = DEFAULT_MPP if default is None else default
         self._set_step()
 
+    def _edited(self, text: str) -> None:
+        """Out of bounds it is no value. Qt would keep its first digits, and take 25 for 2."""
+        if not self.line_edit.hasAcceptableInput():
+            position, self.value = self.line_edit.cursorPosition(), None
+            self.line_edit.setText(text)
+            self.line_edit.setCursorPosition(position)
+
     def _set_step(self) -> None:
         if not self.line_edit.isModified():  # Qt would write over what is being typed.
             first = max(self._default - self.min, 1 if self._whole else 0.01)
@@ -70,6 +79,6 @@ class _Typing(QValidator):
             text = text.rstrip("0").rstrip(".")
         if re.fullmatch(r"\d*\.?\d+e-0?[1-9]", text):
             position = len(text := f"{Decimal(text):f}")
-        if re.fullmatch(r"\d*\.?\d+e(-0?)?|", text):
-            return QValidator.State.Intermediate, text, position
-        return self.parent().validate(text, position)
+        within = self.parent().validate(text, position)[0] == QValidator.State.Acceptable
+        state = QValidator.State.Acceptable if within else QValidator.State.Intermediate
+        return state, text, position

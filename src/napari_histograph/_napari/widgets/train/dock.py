@@ -167,7 +167,7 @@ class TrainWidget(Dock):
         self.scores.setText("\n".join([*trained.card.summary(), f"Saved in {trained.folder}"]))
         self.jobs.say("Done. The model is now chosen in Classify and Review.")
         self._show_failures(trained.failures)
-        parts.scroll_to(self.scores)
+        parts.scroll_to(self._plot)
         if trained.card.at_chance:
             self.jobs.say("The model is no better than chance, so it was not chosen.", problem=True)
         else:
