@@ -16,7 +16,7 @@ _SAMPLED_PER_CENTRE = 64
 _BLOCK_PAIRS = 2**24
 _STAGE = "Building the graph"
 # A centre with no points stays where it is, which does no harm.
-warnings.filterwarnings("ignore", "One of the clusters is empty", module=__name__)
+warnings.filterwarnings("ignore", "One of the clusters is empty")
 
 
 def nearest(points: Tensor, count: int, progress: Progress) -> Tensor:
