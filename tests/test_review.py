@@ -17,7 +17,7 @@ from napari_histograph.cohort.reading import read_cohort
 from napari_histograph.errors import ModelError, MovedError, SlideError, StorageError
 from napari_histograph.methods.tiles.voter import Voter
 from napari_histograph.models import similar
-from napari_histograph.results import findings
+from napari_histograph.results import findings, parts
 from napari_histograph.results.review import Review
 from napari_histograph.results.storage import reviews
 from napari_histograph.results.storage.worklist import save_revision
@@ -213,14 +213,14 @@ def test_look_alikes_are_found_on_the_slide_and_in_the_training_set(model, cohor
 
 def test_two_models_disagree_where_only_one_finds_something(result, voting_model, slide, tmp_path):
     voted = hg.classify(voting_model, slide)
-    x = findings.centres(voted)[:, 0]
+    x = voted.parts.centres[:, 0]
     chances = np.where((x > 1400)[:, None], (0.1, 0.9), (0.9, 0.1))
     both = hg.compare(result, replace(voted, votes=replace(voted.votes, probabilities=chances)))
-    kinds, right = findings.disagreement(both), result.grid.centres[:, 0] > 1450
-    assert set(kinds[right]) - {0} == {findings.SECOND_FINDS}
-    assert kinds[result.explanation.evidence[:, 1].argmax()] == findings.FIRST_FINDS
+    kinds, right = both.disagreement, result.grid.centres[:, 0] > 1450
+    assert set(kinds[right]) - {0} == {parts.SECOND_FINDS}
+    assert kinds[result.explanation.evidence[:, 1].argmax()] == parts.FIRST_FINDS
     assert set(kinds[result.grid.centres[:, 0] < 400]) == {0}
-    assert not findings.disagreement(hg.compare(result, result)).any()
+    assert not hg.compare(result, result).disagreement.any()
     names = {a.label for a in hg.read_annotations(hg.export(both, "geojson", tmp_path / "a.json"))}
     assert {
         "Disagreement: only hcgcn finds something",

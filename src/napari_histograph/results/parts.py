@@ -1,4 +1,4 @@
-"""The parts of a slide that a model judged. Each family of methods gives its own, here."""
+"""The parts of a slide that a model judged. Each family of methods gives its own here."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_histograph.files.discovery import fold_case
 from napari_histograph.slides.tiling.grid import Floats, Integers, row_numbers
 from napari_histograph.slides.tiling.patch_map import Raster, paint
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 # A patch counts as evidence from this share of the model's scale.
 EVIDENCE_SHARE = 0.25
+# How two models differ at one place.
+FIRST_FINDS, SECOND_FINDS, OTHER_CLASS = 1, 2, 3
 NOUNS = PATCHES, TILES = "patches", "tiles"
 
 
@@ -52,6 +55,11 @@ class Parts:
     def owners(self) -> NDArray[Any]:
         """The part of each pixel of the mask, from 1, or 0. All drawings and areas use it."""
         return self.numbered().stretched(self.tissue.values.shape) * self.tissue.values
+
+    @cached_property
+    def pixels(self) -> NDArray[np.intp]:
+        """(N,) how many of the mask's each part has."""
+        return np.bincount(self.owners[self.tissue.values], minlength=len(self) + 1)[1:]
 
     def rasterise(self, values: NDArray[Any]) -> Raster:
         """As `paint`, but clipped to the tissue."""
@@ -91,3 +99,27 @@ def tiles(result: "Result") -> Parts:
     summary = f"{len(tiling)}, at level {tiling.level}"
     shapes = result.tissue_raster, tiling.boxes, (tiling.positions + 0.5) * tiling.cell
     return Parts(TILES, summary, *shapes, strengths, tiling.paint, columns, tally=tally)
+
+
+def _local_calls(result: "Result") -> tuple[NDArray[np.str_], NDArray[np.bool_]]:
+    """The class that each part speaks for, and whether that is a finding."""
+    call = result.require_call()
+    classes = np.array([fold_case(label) for label in call.classes])
+    quiet, strength = np.array(call.classes) == call.normal, result.parts.strengths.copy()
+    if least := result.parts.least_finding:
+        strength[:, quiet] = least
+    winners = strength.argmax(axis=1)
+    return classes[winners], ~quiet[winners]
+
+
+def disagreement(result: "Result") -> NDArray[np.uint8]:
+    assert result.second is not None
+    (own, finds), (other, other_finds) = _local_calls(result), _local_calls(result.second)
+    # Both as they are drawn, since at the slide's edge a patch's centre can be its neighbour's.
+    here, there = (
+        part.parts.numbered().under(result.parts.centres).astype(int) - 1
+        for part in (result, result.second)
+    )
+    own, finds, other, other_finds = own[here], finds[here], other[there], other_finds[there]
+    kinds = np.where(finds == other_finds, OTHER_CLASS, np.where(finds, FIRST_FINDS, SECOND_FINDS))
+    return np.where((here >= 0) & (there >= 0) & (own != other), kinds, 0).astype(np.uint8)

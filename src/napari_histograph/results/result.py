@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from napari_histograph.errors import ModelError, StorageError
 from napari_histograph.files.discovery import fold_case
 from napari_histograph.results.fusion import fuse
-from napari_histograph.results.parts import Parts, patches, tiles
+from napari_histograph.results.parts import Parts, disagreement, patches, tiles
 from napari_histograph.results.review import Review
 from napari_histograph.slides.slide import SlideInfo
 from napari_histograph.slides.tiling.grid import Grid
@@ -243,6 +243,11 @@ class Result:
     def parts(self) -> Parts:
         """The tiles that voted or, where none did, the patches."""
         return tiles(self) if self.votes else patches(self)
+
+    @cached_property
+    def disagreement(self) -> NDArray[np.uint8]:
+        """For each part, how `second` differs there; 0 where it agrees or did not look."""
+        return disagreement(self)
 
     @cached_property
     def vote_levels(self) -> list[VoteLevel]:

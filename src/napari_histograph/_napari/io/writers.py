@@ -1,6 +1,7 @@
 """napari's Save menu. The dialog has already asked before replacing a file."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import napari
@@ -17,26 +18,6 @@ from napari_histograph.features.preprocessing import repaint
 from napari_histograph.rendering.figure import write_png
 from napari_histograph.rendering.layers.layer import TISSUE, annotations_key
 from napari_histograph.workflows.export import Format, export, require_not_slide
-
-
-def write_geojson(path: str, layers: list[LayerData]) -> list[str]:
-    return _write("geojson", path, layers)
-
-
-def write_ome_zarr(path: str, layers: list[LayerData]) -> list[str]:
-    return _write("ome-zarr", path, layers)
-
-
-def write_report(path: str, layers: list[LayerData]) -> list[str]:
-    return _write("report", path, layers)
-
-
-def write_csv(path: str, layers: list[LayerData]) -> list[str]:
-    return _write("csv", path, layers)
-
-
-def write_hdf5(path: str, layers: list[LayerData]) -> list[str]:
-    return _write("hdf5", path, layers)
 
 
 def write_view(path: str, layers: list[LayerData]) -> list[str]:
@@ -85,6 +66,12 @@ def _write(format: Format, path: str, layers: list[LayerData]) -> list[str]:
         mask = layers[keys.index(TISSUE)][0] != 0
         result = result if np.array_equal(mask, result.tissue.mask) else repaint(result, mask)
     chosen = keys if keys != [SLIDE] else None
-    return [
-        str(export(replace(result, review=review), format, path, layers=chosen, overwrite=True))
-    ]
+    export(replace(result, review=review), format, path, layers=chosen, overwrite=True)
+    return [path]
+
+
+write_geojson = partial(_write, "geojson")
+write_ome_zarr = partial(_write, "ome-zarr")
+write_report = partial(_write, "report")
+write_csv = partial(_write, "csv")
+write_hdf5 = partial(_write, "hdf5")

@@ -10,12 +10,7 @@ from napari_histograph._napari.state.document import Document
 from napari_histograph.rendering import colours
 from napari_histograph.rendering.layers import layers_of, main_layer
 from napari_histograph.rendering.layers.graph import Edges, Nodes
-from napari_histograph.rendering.layers.layer import (
-    TISSUE,
-    GradedMap,
-    LabelMap,
-    Layer,
-)
+from napari_histograph.rendering.layers.layer import TISSUE, GradedMap, LabelMap, Layer
 from napari_histograph.rendering.layers.tissue import Box
 from napari_histograph.results.result import Region, Result
 from napari_histograph.slides.pyramid import lazy_pyramid

@@ -17,7 +17,7 @@ from napari_histograph.rendering.layers.layer import (
     Layer,
     ranked,
 )
-from napari_histograph.results import findings
+from napari_histograph.results.parts import FIRST_FINDS, OTHER_CLASS, SECOND_FINDS
 from napari_histograph.results.result import Call, Result
 from napari_histograph.slides.tiling.patch_map import Raster
 
@@ -58,15 +58,15 @@ class Disagreement(_Compared, LabelMap):
     alpha, opacity = 150, None
 
     def values(self) -> NDArray[Any]:
-        return findings.disagreement(self.result)
+        return self.result.disagreement
 
     def categories(self) -> dict[int, Category]:
         first, second = (call.method for call in self.calls().values() if call)
         if first == second:
             first, second = "the first model", "the second model"
         kinds = {
-            findings.FIRST_FINDS: Category(colours.SUPPORTS, f"only {first} finds something"),
-            findings.SECOND_FINDS: Category(colours.OPPOSES, f"only {second} finds something"),
-            findings.OTHER_CLASS: Category(colours.TISSUE, "they name different classes"),
+            FIRST_FINDS: Category(colours.SUPPORTS, f"only {first} finds something"),
+            SECOND_FINDS: Category(colours.OPPOSES, f"only {second} finds something"),
+            OTHER_CLASS: Category(colours.TISSUE, "they name different classes"),
         }
         return {kind: category for kind, category in kinds.items() if kind in self.values()}
