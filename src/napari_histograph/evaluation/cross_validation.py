@@ -1,6 +1,5 @@
 """Train and test each method on the same divisions of a cohort. Finished folds are kept."""
 
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from typing import Any
@@ -11,7 +10,6 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from napari_histograph.cohort.checked import CheckedCohort
-from napari_histograph.cohort.split import deal_folds, hold_out
 from napari_histograph.errors import Cancelled, CohortError
 from napari_histograph.evaluation.comparison import Run, Trial
 from napari_histograph.evaluation.variants import split_settings
@@ -24,10 +22,12 @@ from napari_histograph.methods.experiment import EARLIER_MODEL, Experiment
 from napari_histograph.models.outliers import fit_detectors, is_outlier
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Design, EvaluateSettings, Settings
-from napari_histograph.training.metrics import Cost, Indices, at_prevalence
+from napari_histograph.training.metrics import Cost, at_prevalence
 from napari_histograph.training.split import Split
 from napari_histograph.training.task import Classification
 
+# What is learnt from, and the slides that test it.
+Fold = tuple[Split, list[int]]
 Outcome = dict[str, NDArray[Any]]
 TRAINING, VALIDATION, TEST = "training", "validation", "test"
 
@@ -51,19 +51,18 @@ class Tested:
     normal: str | None = None
 
 
-def held_out_sets(experiment: Experiment, design: Design, seed: int) -> list[Indices]:
+def held_out_sets(experiment: Experiment, design: Design, seed: int) -> list[list[int]]:
     order, task = experiment.order, experiment.task
-    labels, groups = ([each[index] for index in order] for each in (task.strata, task.groups))
     if design.shares:
-        held = [hold_out(labels, groups, design.shares[2] / sum(design.shares), seed)]
+        held = [task.hold_out(order, design.shares[2] / sum(design.shares), seed)]
     else:
-        held = deal_folds(labels, groups, design.folds, seed)
-    if not (held and held[0].any()):
+        held = task.folds(order, design.folds, seed)
+    if not (held and held[0]):
         raise CohortError(
             f"{experiment.cohort.source}: has too few patients to test on. Two classes must "
             "each have one to train on and another to hold out."
         )
-    return [np.array(order)[fold] for fold in held]
+    return held
 
 
 def cross_validate(
@@ -92,7 +91,7 @@ def cross_validate(
             stage = f"Evaluating {waiting[0]}"
             if len(methods) > 1:
                 stage += f" ({len(trials) + 1} of {len(methods)})"
-            folds = [list(_folds(experiment, design, repeat)) for repeat in range(design.repeats)]
+            folds = [_folds(experiment, design, repeat) for repeat in range(design.repeats)]
             if not trials:
                 parts = [_parts(repeat, len(records), design) for repeat in folds]
                 # It only says which class is positive, so it may rest on all the slides.
@@ -113,14 +112,15 @@ def cross_validate(
     return Tested(cohort, experiment.task, protocol, parts, trials, notes, normal)
 
 
-def _folds(
-    experiment: Experiment, design: EvaluateSettings, repeat: int
-) -> Iterator[tuple[Split, Indices]]:
-    for test in held_out_sets(experiment, design, design.seed + repeat):
-        yield experiment.split(experiment.method.config.seed + repeat, set(test.tolist())), test
+def _folds(experiment: Experiment, design: EvaluateSettings, repeat: int) -> list[Fold]:
+    seed, tests = (
+        experiment.method.config.seed,
+        held_out_sets(experiment, design, design.seed + repeat),
+    )
+    return [(experiment.split(seed + repeat, set(test)), test) for test in tests]
 
 
-def _parts(folds: Sequence[tuple[Split, Indices]], count: int, design: Design) -> list[str]:
+def _parts(folds: list[Fold], count: int, design: Design) -> list[str]:
     parts = np.full(count, TRAINING, object)
     for number, (split, test) in enumerate(folds, 1):
         parts[test] = TEST if design.shares else f"fold {number}"
@@ -129,10 +129,7 @@ def _parts(folds: Sequence[tuple[Split, Indices]], count: int, design: Design) -
 
 
 def _trial(
-    experiment: Experiment,
-    repeats: list[list[tuple[Split, Indices]]],
-    stage: str,
-    progress: Progress,
+    experiment: Experiment, repeats: list[list[Fold]], stage: str, progress: Progress
 ) -> Trial:
     task, runs = experiment.task, []
     for number, folds in enumerate(repeats):
@@ -150,16 +147,16 @@ def _trial(
     return Trial(experiment.method.config, runs, Cost(*outcomes[0]["cost"].tolist()))
 
 
-def _outcome(experiment: Experiment, split: Split, test: Indices, progress: Progress) -> Outcome:
+def _outcome(experiment: Experiment, split: Split, test: list[int], progress: Progress) -> Outcome:
     progress.report("Evaluating", 0)
-    key = digest(experiment.key(split), test.tolist())
+    key = digest(experiment.key(split), test)
     path = cache_folder() / CHECKPOINTS / f"{key}.safetensors"
     with suppress(OSError, SafetensorError):  # Absent or damaged.
         return load(path.read_bytes())
     model, fit = experiment.fit(experiment.start(split, progress.preliminary()), progress)
     if fit.stopped:
         raise Cancelled
-    task, predictions = experiment.task, model.predict(test.tolist(), progress.silent())
+    task, predictions = experiment.task, model.predict(test, progress.silent())
     appearances = [decisive(record.appearance) for record in experiment.cohort.records]
     known = fit_detectors(appearances, task, split.slides)
     balanced = predictions.log_probabilities.exp().numpy()

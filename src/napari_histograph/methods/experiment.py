@@ -5,12 +5,9 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
 import napari_histograph
 from napari_histograph.cohort.checked import CheckedCohort, CheckedRecord
 from napari_histograph.cohort.checks import require_trainable
-from napari_histograph.cohort.split import deal_folds, hold_out
 from napari_histograph.features.appearance import appearance
 from napari_histograph.features.sources import Source
 from napari_histograph.files.cache import CHECKPOINTS, cache_folder
@@ -77,12 +74,10 @@ class Experiment:
         """Set some slides aside for validation or, for an ensemble, each part in turn."""
         task, config = self.task, self.method.config
         slides = [index for index in self.order if index not in test]
-        strata, groups = ([each[n] for n in slides] for each in (task.strata, task.groups))
         share, folds = config.validation_share, []
         if share and config.ensemble and not config.votes:
-            folds = deal_folds(strata, groups, min(round(1 / share), _MOST_NETWORKS), seed)
-        folds = folds or [hold_out(strata, groups, share, seed)]
-        return Split(slides, [np.array(slides)[held].tolist() for held in folds], seed)
+            folds = task.folds(slides, min(round(1 / share), _MOST_NETWORKS), seed)
+        return Split(slides, folds or [task.hold_out(slides, share, seed)], seed)
 
     def key(self, split: Split) -> str:
         """Identifies what learning from a split gives."""

@@ -32,6 +32,7 @@ class FittedModel(Protocol):
 
     def cost(self) -> Cost: ...
 
+    @property
     def metadata(self) -> GraphMetadata | TileMetadata:
         """What calling a slide needs, besides the weights and the config."""
 

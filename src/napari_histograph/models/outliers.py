@@ -72,7 +72,7 @@ def fit_detectors(
     appearances: Sequence[Mapping[str, Tensor]], task: Classification, slides: Sequence[int]
 ) -> dict[str, OutlierDetector]:
     """For each kind of look, from the slides that a model may learn from."""
-    groups, labels = [task.groups[index] for index in slides], np.array(task.strata)[slides]
+    groups, labels = [task.groups[index] for index in slides], np.array(task.labels)[slides]
     return {
         kind: OutlierDetector.of([appearances[index][kind] for index in slides], labels, groups)
         for kind in appearances[0]

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from napari_histograph.cohort.checked import CheckedCohort
-from napari_histograph.cohort.split import numbered
+from napari_histograph.cohort.split import deal_folds, hold_out, numbered
 from napari_histograph.training.metrics import Calls, Scores, score
 
 _LOG_TEMPERATURES = math.log(0.1), math.log(100)
@@ -83,10 +84,17 @@ class Classification:
     def outputs(self) -> int:
         return len(self.classes)
 
-    @property
-    def strata(self) -> Sequence[int]:
-        """What a split spreads evenly."""
-        return self.labels
+    def folds(self, slides: Sequence[int], count: int, seed: int) -> list[list[int]]:
+        """Whole patients, with each class spread evenly. There are none if too few can be."""
+        folds = deal_folds(self.targets(slides).tolist(), self._groups(slides), count, seed)
+        return [list(compress(slides, held)) for held in folds]
+
+    def hold_out(self, slides: Sequence[int], share: float, seed: int) -> list[int]:
+        held = hold_out(self.targets(slides).tolist(), self._groups(slides), share, seed)
+        return list(compress(slides, held))
+
+    def _groups(self, slides: Sequence[int]) -> list[int]:
+        return [self.groups[index] for index in slides]
 
     def in_order_of(self, slides: Sequence[int]) -> Self:
         """With the classes numbered as these slides meet them, so that names decide nothing."""
@@ -132,7 +140,7 @@ class Classification:
         if not slides:
             return Calibration(1.0, prior.softmax(dim=0).tolist(), 0.0)
         targets, weights = self.targets(slides), self.weights(slides)
-        shares = np.bincount(numbered(self.groups[n] for n in slides), weights) / len(slides)
+        shares = np.bincount(numbered(self._groups(slides)), weights) / len(slides)
         # Kish's effective number: a rare class's few patients carry as much weight as all the rest.
         smoothing, patients = 2 / (len(slides) + 2), 1 / float(np.square(shares).sum())
 

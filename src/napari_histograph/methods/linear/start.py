@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_histograph.cohort.split import deal_folds
 from napari_histograph.methods.linear.cohort import PatchCohort, attention
 from napari_histograph.methods.linear.discriminant import (
     Discriminants,
@@ -78,11 +77,7 @@ class LinearStart:
         split, task = self.split, self.task
         logits: list[Tensor] = []
         if len(split.folds) == 1:  # One fold's few patients are too few to choose by.
-            strata, groups = (
-                [each[n] for n in split.slides] for each in (task.strata, task.groups)
-            )
-            folds = deal_folds(strata, groups, _FOLDS, split.seed)
-            split = Split(split.slides, [np.array(split.slides)[held].tolist() for held in folds])
+            split = Split(split.slides, task.folds(split.slides, _FOLDS, split.seed))
         if not (split.folds and self.normals):
             return [0.0] * len(self._guesses)
         for training, fold in zip(split.training_sets, split.folds, strict=True):

@@ -128,6 +128,7 @@ class _Fitted:
         middling = int(np.argsort(self.bags.sizes)[len(self.bags.sizes) // 2])
         return Cost(*cost_of(self.network, self.bags[middling]))
 
+    @property
     def metadata(self) -> GraphMetadata:
         return GraphMetadata(
             features=self.provenance,
@@ -153,14 +154,10 @@ class PoolingPredictor:
     def __init__(
         self, folder: Path, card: ModelCard, metadata: GraphMetadata, runtime: Runtime
     ) -> None:
-        self._config, self._metadata = card.settings, metadata
-        network = Ensemble(
-            card.settings, metadata.feature_count, len(card.classes), metadata.networks
-        )
+        self._config, self._metadata, width = card.settings, metadata, metadata.feature_count
+        network = Ensemble(card.settings, width, len(card.classes), metadata.networks)
         self.detectors = load_weights(network, folder, card)
-        self._extractor = FeatureExtractor(
-            card.settings, runtime, metadata.features, metadata.feature_count
-        )
+        self._extractor = FeatureExtractor(card.settings, runtime, metadata.features, width)
         self._device = pick_device(runtime.device)
         self._network = network.to(network_device(self._device)).eval()
 

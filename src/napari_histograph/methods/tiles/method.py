@@ -52,7 +52,7 @@ def _tiling(result: Result, field: tuple[float, float], config: TrainConfig) -> 
     )
     if not (kept := result.in_region((tiling.positions + 0.5) * tiling.cell)).any():
         raise SlideError(result.slide.path, "has no tile in that region. Draw a larger one.")
-    return replace(tiling, positions=tiling.positions[kept])
+    return tiling.only(kept)
 
 
 def _read(
@@ -86,12 +86,8 @@ class TileMethod:
         self.store = TileStore(spill, settings.tile_size)
         self._network(list(cohort.classes), 0)  # So that missing weights fail at once.
         local = settings.pretrained and settings.weights and checksum(settings.weights)
-        self.inputs: object = (
-            self._field,
-            str(self._dtype),
-            local,
-            self._earlier and self._earlier.checksum,
-        )
+        earlier = self._earlier and self._earlier.checksum
+        self.inputs: object = self._field, str(self._dtype), local, earlier
 
     def _inherited(self) -> dict[str, object]:
         """An earlier model fixes the network's shape. Asking for another is a mistake."""
@@ -126,8 +122,7 @@ class TileMethod:
         slide = source.require_pixels(needs_pixels(self.config.method))
         whole, tissue = _tiling(result, self._field, self.config), result.tissue
         order = np.random.default_rng(self.config.seed).permutation(whole.fields.max() + 1)
-        sampled = np.isin(whole.fields, order[: self.config.fields_per_slide])
-        tiling = replace(whole, positions=whole.positions[sampled])
+        tiling = whole.only(np.isin(whole.fields, order[: self.config.fields_per_slide]))
         length = batch_length(torch.device("cpu"), self.config.tile_size)
         self.store.add(tiling.fields, _read(slide, tiling, tissue, self.config, length, progress))
         return replace(record, tiling=whole)
@@ -176,7 +171,7 @@ class _Fitted:
     config: TrainConfig
     dtype: torch.dtype
     records: Sequence[CheckedRecord]
-    known: TileMetadata
+    metadata: TileMetadata
 
     def predict(self, slides: Sequence[int], progress: Progress) -> Predictions:
         """From the slides themselves: the store has only a sample of a large one's fields."""
@@ -191,7 +186,7 @@ class _Fitted:
                 for indices, pixels in tiles:
                     votes[indices] = voter(torch.from_numpy(pixels))
             found.append((votes, tiling.fields))
-        normal = _index(self.task.classes, self.known.normal_class)
+        normal = _index(self.task.classes, self.metadata.normal_class)
         return fused(found, normal, self.config.top_fields)
 
     def cost(self) -> Cost:
@@ -199,9 +194,6 @@ class _Fitted:
         parameters, operations = cost_of(self.network, torch.zeros(1, 3, side, side, device=device))
         tiles = np.median([len(record.tiling) for record in self.records if record.tiling])
         return Cost(parameters, operations * int(tiles))
-
-    def metadata(self) -> TileMetadata:
-        return self.known
 
 
 class TilePredictor:
@@ -242,17 +234,14 @@ class TilePredictor:
         before = earlier and earlier.tiling
         if earlier and earlier.votes and before and before.cell.tolist() == tiling.cell.tolist():
             keys, known = position_keys(tiling.positions), position_keys(before.positions)
-            done = np.isin(keys, known) & (
-                self._glass(earlier, tiling) == self._glass(result, tiling)
-            )
+            unchanged = self._glass(earlier, tiling) == self._glass(result, tiling)
+            done = np.isin(keys, known) & unchanged
             probabilities[done] = earlier.votes.probabilities[np.searchsorted(known, keys[done])]
         missing = np.flatnonzero(~done)
-        new = replace(tiling, positions=tiling.positions[missing])
+        new = tiling.only(missing)
 
         def so_far() -> Called:
-            return self._judge(
-                result, replace(tiling, positions=tiling.positions[done]), probabilities[done]
-            )
+            return self._judge(result, tiling.only(done), probabilities[done])
 
         for indices, pixels in _read(slide, new, result.tissue, self._config, length, progress):
             probabilities[missing[indices]] = self._voter(torch.from_numpy(pixels))

@@ -71,6 +71,9 @@ class Tiling:
         last = np.maximum([self.width, self.height] - window, 0)
         return ((self.positions + 0.5) * self.cell - window / 2).clip(0, last), window
 
+    def only(self, tiles: NDArray[np.bool_] | Integers) -> "Tiling":
+        return replace(self, positions=self.positions[tiles])
+
     def coarser(self, level: int) -> tuple["Tiling", Integers]:
         """The tiles' ancestors at a level of the tree, and (N,) which of them each tile lies in."""
         shift = self.level - level
