@@ -2,18 +2,12 @@
 
 from pathlib import Path
 
-from napari_histograph.errors import (
-    OccupiedError,
-    SlideError,
-    StorageError,
-)
+from napari_histograph.errors import OccupiedError, SlideError, StorageError
 from napari_histograph.features.moved_slides import whereabouts
 from napari_histograph.files.discovery import fold_case
 from napari_histograph.files.tables import write_table
 from napari_histograph.results.storage import reviews
-from napari_histograph.results.storage.result_folder import (
-    read_record,
-)
+from napari_histograph.results.storage.result_folder import read_record
 from napari_histograph.results.storage.worklist import worklist
 
 _REPLACED = "is no longer the slide that was reviewed, so it gets no label."
@@ -32,15 +26,8 @@ def write_labels(results: Path, path: Path, overwrite: bool) -> list[SlideError]
                 continue
             facts = [said.status, said.note, said.time.isoformat()]
             facts += [said.prediction, "; ".join(said.flags), said.model]
-            rows.append(
-                [
-                    str(slide),
-                    said.label,
-                    patients.get(read_record(item.folder).slide.fingerprint),
-                    item.slide.mpp,
-                    *facts,
-                ]
-            )
+            patient = patients.get(read_record(item.folder).slide.fingerprint)
+            rows.append([str(slide), said.label, patient, item.slide.mpp, *facts])
     if not rows:
         none = f"{results}: has no slide that was accepted or overridden."
         raise StorageError(" ".join(map(str, left_out)) or none)

@@ -57,8 +57,11 @@ def draw_figure(layer: Layer, picture: Pixels) -> Image.Image:
 
 def _caption(layer: Layer, font: _Font, width: int) -> Iterator[tuple[str, colours.Colour]]:
     """Lines that fit the width, each with its ink."""
-    paragraphs = [] if layer.result.slide.positioned else [(NO_POSITIONS, colours.PROBLEM)]
-    for title, call in layer.calls().items():
+    result, calls = layer.result, {"Call": layer.result.call}
+    if layer.compares and result.second:
+        calls["Second model"] = result.second.call
+    paragraphs = [] if result.slide.positioned else [(NO_POSITIONS, colours.PROBLEM)]
+    for title, call in calls.items():
         if call:
             paragraphs.append((f"{title}: {findings.headline(call)}", _BLACK))
             if call.flags:

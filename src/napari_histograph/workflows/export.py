@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -44,7 +45,7 @@ from napari_histograph.results.storage.study import (
     update_predictions,
 )
 from napari_histograph.results.storage.worklist import worklist
-from napari_histograph.slides.slide import Pixels, Slide
+from napari_histograph.slides.slide import Pixels, Slide, SlideInfo
 from napari_histograph.workflows.review import reopen
 
 Format = Literal["geojson", "ome-zarr", "png", "report", "csv", "regions", "hdf5", "labels"]
@@ -85,11 +86,7 @@ def export(
     if annotations:
         added = (*result.review.annotations, *coloured(annotations_for(result.slide, annotations)))
         result = replace(result, review=replace(result.review, annotations=added))
-    info = result.slide
-
-    def opener() -> Slide:
-        return slide_of(info, slide, results)[0]
-
+    opener = partial(slide_of, result.slide, slide, results)
     require_not_slide(path, Path(slide or result.slide.path))
     if overwrite or not path.exists():
         _write(result, format, path, opener, layers)
@@ -110,7 +107,7 @@ def _write(
     result: Result,
     format: Format,
     path: Path,
-    opener: Callable[[], Slide],
+    opener: Callable[[], tuple[Slide, SlideInfo]],
     layers: Collection[str] | None,
 ) -> None:
     if format in ("geojson", "regions", "ome-zarr") and not result.slide.positioned:
@@ -127,7 +124,7 @@ def _write(
     elif format == "hdf5":
         write_features(result, path)
     else:
-        with opener() as slide:
+        with opener()[0] as slide:
             require_not_slide(path, slide.path)
             if format == "png":
                 layer = _named(result, list(layers)[-1]) if layers else main_layer(result)

@@ -1,6 +1,7 @@
 """Slides, result folders and the sample slide, for napari's Open and for drag and drop."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,14 +32,6 @@ def sample_data() -> list[LayerData]:
     return _read_for_viewer(sample_slide(samples_folder()))
 
 
-def diffpool_sample() -> list[LayerData]:
-    return _classified_sample("diffpool")
-
-
-def hcgcn_sample() -> list[LayerData]:
-    return _classified_sample("hcgcn")
-
-
 def _classified_sample(method: str) -> list[LayerData]:
     """The slide shows at once. Its model is really trained, in the Classify widget's background."""
     found = sample_data()
@@ -46,6 +39,10 @@ def _classified_sample(method: str) -> list[LayerData]:
         widget = _raise(viewer, "Classify")
         QTimer.singleShot(0, lambda: widget.run_demo(method))  # Once napari has added the slide.
     return found
+
+
+diffpool_sample = partial(_classified_sample, "diffpool")
+hcgcn_sample = partial(_classified_sample, "hcgcn")
 
 
 def _raise(viewer: Any, name: str) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 from napari.utils import Colormap, DirectLabelColormap
 
-from napari_histograph._napari.layers.graph import graph_data
+from napari_histograph._napari.layers.graph import graph_layer
 from napari_histograph._napari.layers.placement import LayerData, at_points, placement, raster_layer
 from napari_histograph._napari.layers.tags import SLIDE, height, tag
 from napari_histograph._napari.state.document import Document
@@ -50,7 +50,7 @@ def layer_data(layer: Layer) -> LayerData:
         case GradedMap():
             data, style, kind = _graded(layer)
         case Nodes() | Edges():
-            data, style, kind = graph_data(layer)
+            data, style, kind = graph_layer(layer)
         case Box():
             data, style, kind = region(layer.result.slide, layer.result.region)
         case _:

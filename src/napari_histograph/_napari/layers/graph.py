@@ -21,10 +21,10 @@ def is_thinned(result: Result) -> bool:
 
 
 def graph_layers(result: Result, view: Region) -> dict[str, LayerData]:
-    return {layer.key: graph_data(layer, view) for layer in layers(result)}
+    return {layer.key: graph_layer(layer, view) for layer in layers(result)}
 
 
-def graph_data(layer: Layer, view: Region | None = None) -> LayerData:
+def graph_layer(layer: Layer, view: Region | None = None) -> LayerData:
     """`view` is what is on the screen; by default, the whole slide."""
     result = layer.result
     seen = np.ones(len(result.grid), bool)

@@ -11,7 +11,7 @@ from napari_histograph.annotations.annotation import Annotation, Colour
 from napari_histograph.errors import SettingsError
 from napari_histograph.rendering.outlines import outline
 from napari_histograph.results.parts import EVIDENCE_SHARE
-from napari_histograph.results.result import Call, Result
+from napari_histograph.results.result import Result
 from napari_histograph.slides.tiling.patch_map import Raster
 
 TISSUE, LEFT_OUT, REGION, PATCHES = "tissue", "left_out", "region", "patches"
@@ -42,6 +42,7 @@ class Layer:
     rank: int = 0
     menu: ClassVar[int] = 1
     exported: ClassVar[bool] = True
+    compares: ClassVar[bool] = False  # Its figure gives the second model's call too.
 
     def legend(self) -> list[Category]:
         return []
@@ -52,10 +53,6 @@ class Layer:
 
     def regions(self) -> Iterable[Annotation]:
         return ()
-
-    def calls(self) -> dict[str, Call | None]:
-        """For its figure's caption."""
-        return {"Call": self.result.call}
 
     def details(self) -> tuple[str, list[tuple[object, ...]]]:
         """For under its figure in the report: a warning, and a table with its header first."""

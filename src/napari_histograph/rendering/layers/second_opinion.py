@@ -18,7 +18,7 @@ from napari_histograph.rendering.layers.layer import (
     ranked,
 )
 from napari_histograph.results.parts import FIRST_FINDS, OTHER_CLASS, SECOND_FINDS
-from napari_histograph.results.result import Call, Result
+from napari_histograph.results.result import Result
 from napari_histograph.slides.tiling.patch_map import Raster
 
 
@@ -28,18 +28,11 @@ def layers(result: Result, theirs: dict[str, Layer]) -> Iterator[Layer]:
     yield Disagreement(DISAGREEMENT, "Disagreement", result, rank=3)
 
 
-class _Compared(Layer):
-    menu = 5
-
-    def calls(self) -> dict[str, Call | None]:
-        assert self.result.second is not None
-        return super().calls() | {"Second model": self.result.second.call}
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SecondModel(_Compared):
+class SecondModel(Layer):
     """`theirs` are the layers that have its call, and last its main one."""
 
+    menu, compares = 5, True
     theirs: list[Layer]
 
     def legend(self) -> list[Category]:
@@ -54,14 +47,14 @@ class SecondModel(_Compared):
             yield replace(region, label=label, name=name)
 
 
-class Disagreement(_Compared, LabelMap):
-    alpha, opacity = 150, None
+class Disagreement(LabelMap):
+    menu, compares, alpha, opacity = 5, True, 150, None
 
     def values(self) -> NDArray[Any]:
         return self.result.disagreement
 
     def categories(self) -> dict[int, Category]:
-        first, second = (call.method for call in self.calls().values() if call)
+        first, second = (it.require_call().method for it in (self.result, self.result.second) if it)
         if first == second:
             first, second = "the first model", "the second model"
         kinds = {

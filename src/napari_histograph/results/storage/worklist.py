@@ -4,9 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_histograph.errors import (
-    StorageError,
-)
+from napari_histograph.errors import StorageError
 from napari_histograph.files.identity import same_slide
 from napari_histograph.results.result import Call, Result
 from napari_histograph.results.review import Decision
