@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import cv2
 import h5py
 import numpy as np
 import tifffile
@@ -34,6 +35,19 @@ def write_photo(path, pixels, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path, **options)
     return path
+
+
+def on_glass(path, out, ink=False):
+    """An ellipse of the picture, with a pen's line along its edge."""
+    pixels = np.array(Image.open(path))
+    side = len(pixels)
+    shape = (side // 2, side // 2), (int(0.46 * side), int(0.36 * side)), 20, 0, 360
+    inside = cv2.ellipse(np.zeros((side, side), np.uint8), *shape, 1, -1)
+    pixels = np.where(inside[..., None], pixels, glass(side, side))
+    if ink:
+        pen = cv2.ellipse(np.full_like(pixels, 255), *shape, (40, 130, 90), side // 16)
+        pixels = (pixels * (cv2.GaussianBlur(pen, None, 3) / 255)).astype(np.uint8)
+    return write_photo(out, pixels, quality=92)
 
 
 def write_tiff(path, pixels, mpp=None, **options):

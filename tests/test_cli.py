@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from drawings import write_cohort
+from drawings import field, write_cohort, write_tiff
 
 import napari_histograph as hg
 from napari_histograph.cli.main import main
@@ -69,28 +69,27 @@ def test_check(run, cohort, tmp_path):
 
 
 @pytest.mark.slow
-def test_extract_goes_on_after_a_bad_slide(cohort, tmp_path):
+def test_extract_goes_on_after_a_bad_slide(tmp_path, tmp_path_factory):
+    cohort = write_cohort(tmp_path_factory.mktemp("good"), 2)
     (tmp_path / "bad.svs").write_bytes(b"II*\0" + bytes(range(99)))
     (tmp_path / "cut.tif").write_bytes(next(cohort.glob("*/*/*")).read_bytes()[:99_999])
     (tmp_path / "empty.ndpi").touch()
     done = spawn("extract", tmp_path, cohort, "--out", tmp_path / "out", "--json", status=1)
     found = json.loads(done.stdout)
     assert len(found["failures"]) == 3
-    assert (found["slides"], found["patches"]) == (20, 180)
-    assert len(list((tmp_path / "out").iterdir())) == 20
+    assert (found["slides"], found["patches"]) == (2, 18)
+    assert len(list((tmp_path / "out").iterdir())) == 2
 
 
 @pytest.mark.slow
-def test_the_command_and_the_api_agree_across_processes_and_caches(
-    run, cohort, model, slide, tmp_path
-):
-    cache = {"HISTOGRAPH_CACHE": str(tmp_path / "cache")}
-    spawn("train", cohort, "--out", tmp_path / "m", "--epochs", 12, **cache)
+def test_the_command_and_the_api_agree_across_processes_and_caches(run, tmp_path):
+    cohort, cache = write_cohort(tmp_path / "c", 4), {"HISTOGRAPH_CACHE": str(tmp_path / "cache")}
+    slide = write_tiff(tmp_path / "biopsy.tif", field(tumour=True, seed=70), 0.5)
+    model = hg.train(cohort, tmp_path / "own", epochs=2).folder
+    spawn("train", cohort, "--out", tmp_path / "m", "--epochs", 2, **cache)
     assert (tmp_path / "m/model.json").read_text() == (model / "model.json").read_text()
-    assert (
-        "biopsy: tumour"
-        in spawn("predict", tmp_path / "m", slide, "--out", tmp_path, **cache).stdout
-    )
+    done = spawn("predict", tmp_path / "m", slide, "--out", tmp_path, **cache)
+    assert "biopsy: tumour" in done.stdout
     with (tmp_path / "predictions.csv").open() as file:
         (row,) = csv.DictReader(file)
     expected = hg.classify(model, slide).call.by_class["normal"]

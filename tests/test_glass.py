@@ -6,10 +6,9 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from drawings import field, glass, write_photo, write_tiff
+from drawings import field, glass, on_glass, write_tiff
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 
 import napari_histograph as hg
 from napari_histograph.slides.tissue.detection import Tissue
@@ -51,39 +50,12 @@ def test_what_the_mask_leaves_out_changes_no_call(request, which, tmp_path):
     assert calls[0].probabilities == pytest.approx(calls[1].probabilities, abs=1e-3)
 
 
-def on_glass(path, out, ink=False):
-    """An ellipse of the picture, with a pen's line along its edge."""
-    pixels = np.array(Image.open(path))
-    side = len(pixels)
-    shape = (side // 2, side // 2), (int(0.46 * side), int(0.36 * side)), 20, 0, 360
-    inside = cv2.ellipse(np.zeros((side, side), np.uint8), *shape, 1, -1)
-    pixels = np.where(inside[..., None], pixels, glass(side, side))
-    if ink:
-        pen = cv2.ellipse(np.full_like(pixels, 255), *shape, (40, 130, 90), side // 16)
-        pixels = (pixels * (cv2.GaussianBlur(pen, None, 3) / 255)).astype(np.uint8)
-    return write_photo(out, pixels, quality=92)
-
-
 @pytest.fixture(scope="module")
 def mosaics(shared, tmp_path_factory):
     folder, script = tmp_path_factory.mktemp("mosaics"), shared / "tools/make_cohort.py"
     options = ["--images=60", "--tiles=4", "--focus=2", "--seed=21"]
     subprocess.run([sys.executable, script, folder, *options], check=True)
     return folder
-
-
-def tumours(model, paths):
-    return sum(hg.classify(model, path).call.prediction == "tumour" for path in paths)
-
-
-@pytest.mark.slow
-def test_a_model_of_photographs_calls_normal_tissue_on_glass_normal(mosaics, tmp_path):
-    model = hg.train(mosaics / "train", tmp_path / "model", epochs=1).folder
-    normal, tumour = (
-        [on_glass(path, tmp_path / path.name) for path in (mosaics / "test" / label).iterdir()]
-        for label in ("normal", "tumour")
-    )
-    assert tumours(model, normal) <= 1 < 8 <= tumours(model, tumour)
 
 
 @pytest.mark.slow

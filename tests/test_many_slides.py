@@ -38,7 +38,7 @@ def probabilities(folder):
 
 
 def test_a_cluster_gives_the_local_result_though_a_worker_is_killed(
-    client, model, cohort, tmp_path
+    client, light_model, cohort, tmp_path
 ):
     slides = shutil.copytree(cohort, tmp_path / "in")
     (slides / "empty.svs").touch()
@@ -50,16 +50,22 @@ def test_a_cluster_gives_the_local_result_though_a_worker_is_killed(
             os.kill(next(iter(processes.values())), getattr(signal, "SIGKILL", signal.SIGTERM))
 
     options = {"scheduler": client.scheduler.address}
-    done = hg.predict(model, slides, tmp_path / "out", progress=hg.Progress(kill_midway), **options)
+    done = hg.predict(
+        light_model, slides, tmp_path / "out", progress=hg.Progress(kill_midway), **options
+    )
     assert killed[0] < 1
     assert [failure.path.name for failure in done.failures] == ["empty.svs"]
-    local = hg.predict(model, slides, tmp_path / "local")
+    local = hg.predict(light_model, slides, tmp_path / "local")
     assert list(done.calls) == list(local.calls)
     expected = pytest.approx(probabilities(tmp_path / "local"), abs=1e-4)
     assert probabilities(tmp_path / "out") == expected
 
     written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/*/result.json")}
-    assert len(hg.predict(model, slides, tmp_path / "out", **options).calls) == len(written) == 20
+    assert (
+        len(hg.predict(light_model, slides, tmp_path / "out", **options).calls)
+        == len(written)
+        == 20
+    )
     assert {path: path.stat().st_mtime_ns for path in written} == written
 
 

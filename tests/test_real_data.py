@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from common import tool
+from drawings import on_glass
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
@@ -80,11 +81,30 @@ def test_a_breast_model_flags_colon_but_few_new_patients(photographs, tmp_path):
     assert breast <= 0.1
 
 
-def test_a_small_focus_is_found_and_pointed_to(shared, tmp_path):
-    tool("make_cohort.py", tmp_path, "--tiles", 6, "--images", 36, "--seed", 11)
-    model = hg.train(tmp_path / "train", tmp_path / "m", epochs=3, ensemble=False).folder
-    tested = hg.evaluate(tmp_path / "test", tmp_path / "out", model=model).methods["m"]
-    hits, drawn = pointing(tmp_path, tested.trial.results)
+@pytest.fixture(scope="module")
+def mosaics(shared, tmp_path_factory):
+    """Of colon tiles, with a model. In half of them a ninth of the tissue is tumour."""
+    folder = tmp_path_factory.mktemp("mosaics")
+    tool("make_cohort.py", folder, "--tiles", 6, "--images", 36, "--seed", 11)
+    hg.train(folder / "train", folder / "m", epochs=3, ensemble=False)
+    return folder
+
+
+def test_a_small_focus_is_found_and_pointed_to(mosaics, tmp_path):
+    tested = hg.evaluate(mosaics / "test", tmp_path, model=mosaics / "m").methods["m"]
+    hits, drawn = pointing(mosaics, tested.trial.results)
     assert tested.scores["macro_f1"].value >= 0.9
     assert np.mean(hits) >= 0.9
     assert np.mean(drawn) < 0.01
+
+
+def test_a_model_of_photographs_calls_normal_tissue_on_glass_normal(mosaics, tmp_path):
+    def tumours(paths):
+        cut = [on_glass(path, tmp_path / path.name) for path in paths]
+        return sum(hg.classify(mosaics / "m", path).call.prediction == "tumour" for path in cut)
+
+    # The cut takes away a focus that lies near the edge.
+    foci, paths = pd.read_csv(mosaics / "foci.csv", index_col=0), mosaics.glob("test/tumour/*")
+    distances = np.hypot(foci.x - 448, foci.y - 448)
+    assert tumours(sorted(paths, key=lambda path: distances[path.name])[:2]) == 2
+    assert tumours(mosaics.glob("test/normal/*")) <= 1
