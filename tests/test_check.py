@@ -7,7 +7,7 @@ from drawings import field, glass, write_photo, write_tiff
 from PIL import Image
 
 import napari_histograph as hg
-from napari_histograph.cohort.confounds import coinciding, size_names
+from napari_histograph.cohort.checks import coinciding, size_names
 
 
 def cohort_of(folder, write):

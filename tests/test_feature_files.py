@@ -9,6 +9,7 @@ from drawings import field, write_cohort, write_photo, write_tiff
 import napari_histograph as hg
 from napari_histograph.cohort.matching import read_sheet
 from napari_histograph.errors import CohortError, SlideError
+from napari_histograph.settings import CohortSettings
 from napari_histograph.slides.tissue.detection import Tissue
 
 QUICK = {"method": "attention", "epochs": 6}
@@ -147,7 +148,7 @@ def test_a_sheet_of_paths_finds_the_files_that_extract_wrote_into_one_folder(tmp
     sheet = tmp_path / "s.csv"
     sheet.write_text("slide,label\n" + "".join(f"{name},{rows[name]}\n" for name in rows))
     hg.extract(tmp_path, tmp_path / "out", encoder="texture")
-    records = read_sheet(sheet, tmp_path / "out").records
+    records = read_sheet(sheet, tmp_path / "out", CohortSettings()).records
     assert {c.slide.name: c.label for c in records} == {"a_1.h5": "a", "b_1.h5": "b", "2.h5": "b"}
 
 

@@ -14,6 +14,7 @@ import napari_histograph as hg
 from napari_histograph.cli.main import app
 from napari_histograph.cohort.names import spelling_key
 from napari_histograph.cohort.reading import read_cohort
+from napari_histograph.cohort.roster import read_roster
 from napari_histograph.errors import CohortError
 from napari_histograph.settings import CohortSettings, Settings, resolve
 
@@ -260,3 +261,28 @@ def test_tcgas_clinical_table_labels_its_slides_as_published(shared, tmp_path):
     assert {case.slide.stem: case.label == "MSI-H" for case in records} == {
         row["slide"]: row["label"] == "MSI-H" for row in rows
     }
+
+
+def roster(folder, text):
+    touch(folder, "a.png", "b.png")
+    (folder / "s.csv").write_text(text)
+    found = read_roster(folder / "s.csv", CohortSettings())
+    return {slide.name: patient for slide, patient in found.items()}
+
+
+def test_two_unlabelled_sheets_pasted_together_list_only_their_slides(tmp_path):
+    text = "slide,patient\na,p1\nslide,patient\nb,p2\na,P1\n"
+    assert roster(tmp_path, text) == {"a.png": "p1", "b.png": "p2"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("name,patient\na,p1\n", r"Its header row has 'name', 'patient'\. "),
+        ("slide,site,patient\nb,,p2\n" + "\n" * 20 + "a,skin, left,p1\n", "row 23 has more cells"),
+        ("slide,patient\na,p1\na.png,p2\n", "row 3 lists 'a.png' again, with another patient"),
+    ],
+)
+def test_a_sheet_of_slides_to_classify_is_refused_as_a_label_sheet_would_be(tmp_path, text, cause):
+    with pytest.raises(CohortError, match=cause):
+        roster(tmp_path, text)

@@ -1,13 +1,17 @@
 """What a cohort's labels and headers say against training on it, and what is worth knowing."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from napari_histograph.cohort.checked import CheckedCohort
-from napari_histograph.cohort.confounds import coinciding, size_names
 from napari_histograph.errors import CohortError
 from napari_histograph.features.files.layouts import FeatureSpec, mixed_scales
 from napari_histograph.features.preprocessing import needs_pixels
+
+# The share of a class, less the share of all other slides, that has the class's typical values.
+_TELLING = 0.8
+# Pixel sizes closer than this are one magnification.
+_SAME_SIZE = 1.1
 
 
 def require_trainable(cohort: CheckedCohort) -> CheckedCohort:
@@ -80,6 +84,29 @@ def confounds(cohort: CheckedCohort) -> Iterator[tuple[str, str, list[str]]]:
     ):
         for label, typical in coinciding([record.label for record in cohort.records], values):
             yield label, what, typical
+
+
+def coinciding(labels: Sequence[str], values: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each class that the values nearly give away, with the values that are typical of it."""
+    classes = sorted(set(labels))
+    for label in classes[: 1 if len(classes) == 2 else None]:
+        own = Counter(value for value, other in zip(values, labels, strict=True) if other == label)
+        rest = Counter(values) - own
+        if min(own.total(), rest.total()) > 1:
+            leads = {value: own[value] / own.total() - rest[value] / rest.total() for value in own}
+            typical = sorted(value for value in own if leads[value] > 0)
+            if sum(leads[value] for value in typical) >= _TELLING - 1e-9:
+                yield label, typical
+
+
+def size_names(sizes: Sequence[float | None]) -> list[str]:
+    """A name for each pixel size, which those of one magnification share."""
+    names: dict[float | None, str] = {None: "unknown"}
+    first = 0.0
+    for size in sorted(filter(None, sizes)):
+        first = size if size > first * _SAME_SIZE else first
+        names[size] = f"{first:.2g} µm"
+    return [names[size] for size in sizes]
 
 
 def notes(cohort: CheckedCohort) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from napari_histograph.cohort.names import id_key, is_missing
 from napari_histograph.files.discovery import fold_case
+from napari_histograph.settings import CohortSettings
 
 _ID = "(id|no|nr|num|number|code|barcode|name|identifier|uuid|submitterid)"
 # From the documented name to the least sure. Case, spaces and punctuation do not count.
@@ -26,18 +27,19 @@ def plain(text: str) -> str:
     return fold_case(text).replace(fold_case("µ"), "u")
 
 
-def named(header: Sequence[str], name: str) -> list[int]:
-    """The columns that a user means by a name. Punctuation counts only where it has to: `ER+`."""
-    found = [n for n, cell in enumerate(header) if fold_case(cell) == fold_case(name)]
-    return found or [n for n, cell in enumerate(header) if _bare(cell) == _bare(name) != ""]
+def chosen(role: str, settings: CohortSettings) -> str | None:
+    return getattr(settings, f"{role}_column", None)
 
 
-def recognised(header: Sequence[str], role: str) -> list[list[int]]:
-    """The columns whose names suggest a role, in tiers, the likeliest first."""
-    names = [_bare(cell) for cell in header]
-    tiers = (
-        [n for n, name in enumerate(names) if re.fullmatch(known, name)] for known in _HEADERS[role]
-    )
+def candidates(header: Sequence[str], role: str, settings: CohortSettings) -> list[list[int]]:
+    """The columns that could have a role, in tiers, the likeliest first."""
+    bare = list(enumerate(map(_bare, header)))
+    if name := chosen(role, settings):
+        # Punctuation counts only where it has to: `ER+`.
+        exact = [n for n, cell in enumerate(header) if fold_case(cell) == fold_case(name)]
+        tiers = [exact or [n for n, cell in bare if cell and cell == _bare(name)]]
+    else:
+        tiers = [[n for n, cell in bare if re.fullmatch(known, cell)] for known in _HEADERS[role]]
     return list(filter(None, tiers))
 
 

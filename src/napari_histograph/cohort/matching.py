@@ -14,7 +14,6 @@ from napari_histograph.errors import CohortError, SlideError
 from napari_histograph.files.discovery import fold_case, is_feature_file, own_path, stem
 from napari_histograph.settings import CohortSettings
 
-_DEFAULTS = CohortSettings()
 _UUID = re.compile(r"(?i)[._-][0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -93,7 +92,7 @@ def _facts(record: SlideRecord) -> tuple[object, ...]:
     return spelling_key(record.label), id_key(record.patient), record.mpp
 
 
-def read_sheet(sheet: Path, folder: Path, settings: CohortSettings = _DEFAULTS) -> Cohort:
+def read_sheet(sheet: Path, folder: Path, settings: CohortSettings) -> Cohort:
     if not folder.is_dir():
         raise CohortError(f"{folder}: is not a folder of slides.")
     table = Sheet.read(sheet, settings)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from napari_histograph.cohort.cohort import SlideRecord
@@ -16,7 +15,7 @@ from napari_histograph.errors import CohortError
 from napari_histograph.files.discovery import find_slides
 from napari_histograph.settings import CohortSettings
 
-_SHEETS, _NO_LABEL = (".csv", ".tsv", ".txt", *WORKBOOKS), "(not read)"
+_SHEETS = (".csv", ".tsv", ".txt", *WORKBOOKS)
 
 
 def read_roster(
@@ -52,18 +51,20 @@ def _from_sheet(
 ) -> dict[Path, str]:
     """If the `whole` sheet is wanted, a slide that is not found stays in, to fail by name."""
     sheet = Sheet.read(path, settings)
-    sheet = replace(sheet, header=[*sheet.header, _NO_LABEL])
-    columns = sheet.columns(settings.model_copy(update={"label_column": _NO_LABEL}))
-    rows = [row for row in sheet.rows(columns) if row.slide]
+    rows = [row for row in sheet.rows(sheet.columns(settings, labelled=False)) if row.slide]
     files = [FileIndex(folder).find_all({row.slide for row in rows}) for folder in folders]
-    patients = {}
+    patients: dict[Path, str] = {}
     for row in rows:
         found = sorted(
             {slide.resolve(): slide for each in files for slide in each[row.slide]}.values()
         )
         require_one(found, row, path)
         if found or whole:
-            patients[found[0] if found else path.parent / row.slide] = row.patient
+            slide = found[0] if found else path.parent / row.slide
+            if id_key(patients.setdefault(slide, row.patient)) != id_key(row.patient):
+                raise CohortError(
+                    f"{path}: row {row.number} lists {row.slide!r} again, with another patient."
+                )
     if not patients:
         raise CohortError(f"{path}: lists none of these slides.")
     return patients

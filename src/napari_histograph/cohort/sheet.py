@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_histograph.cohort.columns import ROLES, named, patient_column, plain, recognised
+from napari_histograph.cohort.columns import ROLES, candidates, chosen, patient_column, plain
 from napari_histograph.cohort.names import id_key, is_missing
 from napari_histograph.cohort.table import WORKBOOKS, Table, read_tables
 from napari_histograph.errors import CohortError
@@ -14,6 +14,7 @@ from napari_histograph.files.tables import unprotect
 from napari_histograph.settings import MAX_MPP, MIN_MPP, CohortSettings
 
 _TITLE_ROWS = 20
+_NEEDED = ("slide", "label")
 _REMARK = re.compile(r"(?is)(#|```).*|(grand )?total:?")
 _CHOOSE = (
     'Choose with --slide-column, --label-column and --patient-column ("Slide column" and so on '
@@ -45,8 +46,8 @@ class Sheet:
         """The header is the row that names slides and labels; failing that, the most like one."""
 
         def fit(row: list[str]) -> tuple[bool, int]:
-            found = [_candidates(row, role, settings) for role in ROLES]
-            return bool(found[0] and found[1]), sum(bool(cell.strip()) for cell in row)
+            named = all(candidates(row, role, settings) for role in _NEEDED)
+            return named, sum(bool(cell.strip()) for cell in row)
 
         def start(table: Table) -> int:
             fits = [fit(row) for row in table[:_TITLE_ROWS]]
@@ -61,28 +62,28 @@ class Sheet:
         body = {n: row for n, row in enumerate(table[first + 1 :], first + 2) if any(row)}
         return cls(path, [tidy(cell) for cell in table[first]], body)
 
-    def columns(self, settings: CohortSettings) -> dict[str, int]:
-        """The column of each role that has one."""
+    def columns(self, settings: CohortSettings, labelled: bool = True) -> dict[str, int]:
+        """The column of each role that has one. Slides that are to be classified need no label."""
         found: dict[str, int] = {}
-        for role in ROLES:
-            name, tiers = _chosen(role, settings), _candidates(self.header, role, settings)
+        for role in (role for role in ROLES if labelled or role != "label"):
+            name, tiers = chosen(role, settings), candidates(self.header, role, settings)
             if role == "patient" and not name:
                 others = [n for tier in tiers for n in tier if n not in found.values()]
                 slides = [row for row in self.body.values() if self._lists(row, found)]
                 best = patient_column({n: [_cell(row, n) for row in slides] for n in others})
                 tiers = [] if best is None else [[best]]
-            if not tiers and (name or role in ("slide", "label")):
+            if not tiers and (name or role in _NEEDED):
                 raise self._refusal(f"has no column {repr(name) if name else f'for the {role}'}")
             if tiers and len(tiers[0]) > 1:
                 names = " and ".join(repr(self.header[n]) for n in tiers[0])
                 raise self._refusal(f"{names} could each be the {role}")
             found |= {role: tiers[0][0]} if tiers else {}
-        if found["slide"] == found["label"]:
+        if found["slide"] == found.get("label"):
             raise self._refusal("one column cannot be both the slide and the label")
         return found
 
     def rows(self, columns: dict[str, int]) -> Iterator[Row]:
-        labels = (_cell(cells, columns["label"]) for cells in self.body.values())
+        labels = (_cell(cells, columns.get("label")) for cells in self.body.values())
         signs = any(set(label) == {"+"} for label in labels)  # Beside `+`, `-` is a class.
         for number, cells in self.body.items():
             where = f"{self.path}: row {number}"
@@ -102,23 +103,14 @@ class Sheet:
 
     def _lists(self, cells: list[str], columns: dict[str, int]) -> bool:
         """Whether a row is about a slide: it is not blank, a remark or the header again."""
-        slide, label = _cell(cells, columns["slide"]), _cell(cells, columns["label"])
-        again = all(tidy(_cell(cells, columns[r])) == self.header[columns[r]] for r in ROLES[:2])
+        slide, label = _cell(cells, columns["slide"]), _cell(cells, columns.get("label"))
+        needed = (column for role, column in columns.items() if role in _NEEDED)
+        again = all(tidy(_cell(cells, column)) == self.header[column] for column in needed)
         return not again and bool(label or (slide and not _REMARK.fullmatch(slide)))
 
     def _refusal(self, cause: str) -> CohortError:
         headers = ", ".join(repr(cell[:40]) for cell in self.header[:100] if cell)
         return CohortError(f"{self.path}: {cause}. Its header row has {headers}. {_CHOOSE}")
-
-
-def _chosen(role: str, settings: CohortSettings) -> str | None:
-    return getattr(settings, f"{role}_column", None)
-
-
-def _candidates(header: list[str], role: str, settings: CohortSettings) -> list[list[int]]:
-    if name := _chosen(role, settings):
-        return [found] if (found := named(header, name)) else []
-    return recognised(header, role)
 
 
 def _cell(cells: list[str], column: int | None) -> str:
