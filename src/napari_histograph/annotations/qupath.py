@@ -14,15 +14,11 @@ from napari_histograph.annotations.annotation import Annotation, Colour
 from napari_histograph.files.atomic import whole_file
 
 
-def parse(text: str) -> Iterator[Annotation]:
-    """A collection, a bare list, one feature or one geometry."""
-    return _objects(json.loads(text))
-
-
-def _objects(node: Any) -> Iterator[Annotation]:
+def parse(node: Any) -> Iterator[Annotation]:
+    """Decoded JSON: a collection, a bare list, one feature or one geometry."""
     if isinstance(node, list) or "features" in node:
         for member in node if isinstance(node, list) else node["features"]:
-            yield from _objects(member)
+            yield from parse(member)
         return
     geometry = node.get("geometry") if node["type"] == "Feature" else node
     said = node.get("properties") or {}
@@ -35,7 +31,7 @@ def _objects(node: Any) -> Iterator[Annotation]:
             (_colour(kind) if isinstance(kind, dict) else None) or _colour(said),
             _measurements(_decoded(said.get("measurements")) or {}),
         )
-    yield from _objects(_decoded(said.get("childObjects")) or [])
+    yield from parse(_decoded(said.get("childObjects")) or [])
 
 
 def _decoded(value: Any, brackets: str = "{[") -> Any:

@@ -1,6 +1,7 @@
 """Read an annotation file of any supported kind."""
 
 import gzip
+import json
 import zipfile
 import zlib
 from pathlib import Path
@@ -40,7 +41,7 @@ def read_annotations(path: str | Path, corner: tuple[int, int] = (0, 0)) -> list
     try:
         if (text := _text(_content(path))).startswith("<"):
             return list(valid(xml_formats.parse(text)))
-        return [found.moved(*corner) for found in valid(qupath.parse(text))]
+        return [found.moved(*corner) for found in valid(qupath.parse(json.loads(text)))]
     except _MALFORMED as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise AnnotationError(f"{path}: is not {FORMATS} ({cause}). Export it again.") from error

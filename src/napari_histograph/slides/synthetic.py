@@ -8,6 +8,8 @@ import tifffile
 from numpy.typing import NDArray
 
 from napari_histograph.files.atomic import whole_file
+from napari_histograph.files.cache import cache_folder
+from napari_histograph.progress import Progress
 from napari_histograph.slides.slide import Pixels, resize
 
 MPP = 0.5
@@ -15,9 +17,34 @@ _GLASS, _LUMEN = (243, 242, 245), (246, 238, 244)
 _STROMA, _FIBRE, _CYTOPLASM = (234, 178, 205), (219, 140, 182), (208, 152, 204)
 _NUCLEUS, _TUMOUR_CYTOPLASM, _TUMOUR_NUCLEUS = (92, 58, 142), (186, 132, 194), (70, 40, 122)
 _GLAND_SPACING = 150
+_PATIENTS, _FIELD = 32, 672
+_SLIDE = (4096, 3072)
 
 Random = np.random.Generator
 Region = NDArray[np.bool_]
+
+
+def samples_folder() -> Path:
+    return cache_folder() / "demo"
+
+
+def sample_slide(folder: Path) -> Path:
+    path = folder / "synthetic-slide.ome.tif"
+    if not path.exists():
+        write_pyramid(draw_slide(*_SLIDE, np.random.default_rng(_PATIENTS))[0], path)
+    return path
+
+
+def sample_cohort(folder: Path, progress: Progress) -> Path:
+    """A folder of class/patient/slide."""
+    cohort = folder / "synthetic-cohort"
+    for number in range(_PATIENTS):
+        progress.report("Drawing a synthetic cohort", number / _PATIENTS)
+        tumour, name = bool(number % 2), f"synthetic-{number:02}"
+        path = cohort / ("tumour" if tumour else "normal") / name / f"{name}.ome.tif"
+        if not path.exists():
+            write_pyramid(draw_field(_FIELD, tumour, np.random.default_rng(number)), path)
+    return cohort
 
 
 def draw_field(size: int, tumour: bool, rng: Random) -> Pixels:

@@ -12,7 +12,7 @@ from napari_histograph.models.card import ModelCard
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import Call
 from napari_histograph.settings import Runtime
-from napari_histograph.slides.samples import sample_cohort, sample_slide, samples_folder
+from napari_histograph.slides.synthetic import sample_cohort, sample_slide, samples_folder
 from napari_histograph.workflows.export import export
 from napari_histograph.workflows.predict import predict
 from napari_histograph.workflows.train import train

@@ -18,7 +18,7 @@ from napari_histograph._napari.io.opening import (
 from napari_histograph._napari.layers.placement import LayerData
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.errors import MovedError
-from napari_histograph.slides.samples import sample_slide, samples_folder
+from napari_histograph.slides.synthetic import sample_slide, samples_folder
 
 
 def get_reader(path: str | Path | list[str]) -> Callable[[str], list[LayerData]] | None:

@@ -12,14 +12,8 @@ import zarr
 from numpy.typing import NDArray
 
 from napari_histograph.errors import SlideError
-from napari_histograph.slides.readers.channels import Channel, colour_order, ome_channels
-from napari_histograph.slides.readers.layout import (
-    is_tissue,
-    microns,
-    require_brightfield,
-    require_flat,
-    several_scenes,
-)
+from napari_histograph.slides.readers import layout
+from napari_histograph.slides.readers.layout import Channel, colour_order, is_tissue, microns
 from napari_histograph.slides.readers.pixels import to_bytes, to_rgb, white_level
 from napari_histograph.slides.readers.tiled import TiledSlide
 from napari_histograph.slides.slide import Level, Pixels, damaged, plausible_mpp
@@ -32,11 +26,11 @@ class ZarrSlide(TiledSlide):
         group, picture = _picture(path)
         self._arrays: list[Any] = [group[level["path"]] for level in picture["datasets"]]
         self._axes = [axis["name"].lower() for axis in picture["axes"]]
-        sizes = dict(zip(self._axes, self._arrays[0].shape, strict=True))
-        require_flat(path, {axis.upper(): size for axis, size in sizes.items()})
-        require_brightfield(path, sizes.get("c", 1))
-        orders = [colour_order(path, said, sizes.get("c", 1)) for said in _channels(path, group)]
+        sizes = dict(zip(map(str.upper, self._axes), self._arrays[0].shape, strict=True))
+        layout.require_flat(path, sizes, count := sizes.get("C", 1))
+        orders = [colour_order(path, said, count) for said in _channels(path, group)]
         self._order = next(filter(None, orders), slice(None))
+        self.tile_sizes = [self._plane(array.chunks) for array in self._arrays]
         super().__init__(
             path,
             [self._plane(array.shape) for array in self._arrays],
@@ -48,15 +42,12 @@ class ZarrSlide(TiledSlide):
     def _plane(self, shape: tuple[int, ...]) -> Level:
         return Level(*(shape[self._axes.index(axis)] for axis in "xy"))
 
-    def _tile_size(self, level: int) -> Level:
-        return self._plane(self._arrays[level].chunks)
-
     def _tile(self, level: int, row: int, column: int) -> Pixels:
         samples = self._samples(level, row, column)[..., self._order]
         return to_rgb(to_bytes(samples, self._white), alpha=False)
 
     def _samples(self, level: int, row: int, column: int) -> NDArray[Any]:
-        tile = self._tile_size(level)
+        tile = self.tile_sizes[level]
         spans = {
             "y": slice(row * tile.height, (row + 1) * tile.height),
             "x": slice(column * tile.width, (column + 1) * tile.width),
@@ -69,7 +60,7 @@ class ZarrSlide(TiledSlide):
     def _white(self) -> float:
         if self._arrays[0].dtype == np.uint8:
             return 255
-        size, tile = self.levels[-1], self._tile_size(-1)
+        size, tile = self.levels[-1], self.tile_sizes[-1]
         places = list(np.ndindex(-(-size.height // tile.height), -(-size.width // tile.width)))
         sampled = places[:: len(places) // _SAMPLED_TILES + 1]
         return white_level(np.array([np.nanmax(self._samples(-1, *at)) for at in sampled]))
@@ -84,7 +75,7 @@ def _picture(path: Path) -> tuple[Any, Any]:
     if not found:
         raise damaged(path, "it holds no OME-Zarr picture")
     if len(found) > 1:
-        raise several_scenes(path, len(found))
+        raise layout.several_scenes(path, len(found))
     if not isinstance(found[0][1].get("axes", [""])[0], dict):
         raise SlideError(path, "is OME-Zarr from before version 0.4. Convert it again.")
     return found[0]
@@ -100,7 +91,7 @@ def _channels(path: Path, group: Any) -> Iterator[list[Channel]]:
     yield [Channel(str(said.get("label") or ""), _colour(said.get("color"))) for said in listed]
     if group.basename.isdigit() and (xml := path / "OME/METADATA.ome.xml").is_file():
         pictures = ElementTree.fromstring(xml.read_text("utf-8", "replace")).findall("*/{*}Pixels")
-        yield from map(ome_channels, pictures[int(group.basename) :][:1])
+        yield from map(layout.ome_channels, pictures[int(group.basename) :][:1])
 
 
 def _colour(written: object) -> int | None:

@@ -12,43 +12,33 @@ import numpy as np
 from numpy.typing import NDArray
 from tifffile import TiffFile
 
-from napari_histograph.slides.readers import tiff_layout, tiff_tags
-from napari_histograph.slides.readers.channels import colour_order
+from napari_histograph.slides.readers import tiff_tags
+from napari_histograph.slides.readers.layout import colour_order
 from napari_histograph.slides.readers.pixels import white_level
 from napari_histograph.slides.readers.tiff_level import TiffLevel
 from napari_histograph.slides.readers.tiled import TiledSlide
 from napari_histograph.slides.slide import Level, Pixels, resize
 
-# The Orientation tag's values, as (transpose, then flip rows, then flip columns).
-_ORIENTATIONS = {
-    2: (False, False, True),
-    3: (False, True, True),
-    4: (False, True, False),
-    5: (True, False, False),
-    6: (True, False, True),
-    7: (True, True, True),
-    8: (True, True, False),
-}
-
 
 class TiffSlide(TiledSlide):
     def __init__(self, path: Path, tiff: TiffFile) -> None:
-        series = tiff_layout.pyramid(path, tiff)
-        count = len(series[0]) * series[0].keyframe.samplesperpixel
+        series = tiff_tags.pyramid(path, tiff)
+        count = tiff_tags.channel_count(series[0])
         order = colour_order(path, tiff_tags.channels(tiff, series[0]), count)
         self._tiles: list[TiffLevel] = []
         for level in series:
             self._tiles.append(TiffLevel(level, order, self._tiles[-1] if self._tiles else None))
-        orientation = series[0].keyframe.tags.valueof("Orientation", 1)
-        self._turn = _ORIENTATIONS.get(orientation, (False, False, False))
+        self._orientation = series[0].keyframe.tags.valueof("Orientation", 1)
+        self._transposed = self._orientation in (5, 6, 7, 8)
         sizes = [tiles.size for tiles in self._tiles]
         super().__init__(
             path,
-            [Level(size.height, size.width) if self._turn[0] else size for size in sizes],
-            tiff_layout.pixel_size(path, tiff, series[0]),
+            [Level(size.height, size.width) if self._transposed else size for size in sizes],
+            tiff_tags.pixel_size(path, tiff, series[0]),
             scanned=len(series) > 1 or tiff.is_svs or tiff.is_qpi,
-            scanner=tiff_layout.scanner(tiff, series[0]),
+            scanner=tiff_tags.scanner(tiff, series[0]),
         )
+        self.tile_sizes = [Level(tiles.width, tiles.height) for tiles in self._tiles]
         self._file: BinaryIO | None = None
         self._lock = Lock()
 
@@ -60,17 +50,13 @@ class TiffSlide(TiledSlide):
             self._file = None
 
     def _fill(self, level: int, x: int, y: int, out: Pixels) -> None:
-        transpose, flip_rows, flip_columns = self._turn
-        if flip_columns:
+        if self._orientation in (2, 3, 6, 7):
             x, out = self.levels[level].width - x - out.shape[1], out[:, ::-1]
-        if flip_rows:
+        if self._orientation in (3, 4, 7, 8):
             y, out = self.levels[level].height - y - out.shape[0], out[::-1]
-        if transpose:
+        if self._transposed:
             x, y, out = y, x, out.swapaxes(0, 1)
         super()._fill(level, x, y, out)
-
-    def _tile_size(self, level: int) -> Level:
-        return Level(self._tiles[level].width, self._tiles[level].height)
 
     def _tile(self, level: int, row: int, column: int) -> Pixels | None:
         tiles = self._tiles[level]

@@ -11,8 +11,7 @@ _BAND_ROWS = 4096
 
 
 class TiledSlide(Slide):
-    @abstractmethod
-    def _tile_size(self, level: int) -> Level: ...
+    tile_sizes: list[Level]
 
     @abstractmethod
     def _tile(self, level: int, row: int, column: int) -> Pixels | None:
@@ -24,8 +23,7 @@ class TiledSlide(Slide):
     @cached_property
     def _caches(self) -> list[Callable[[int, int], Pixels | None]]:
         caches: list[Callable[[int, int], Pixels | None]] = []
-        for level, size in enumerate(self.levels):
-            tile = self._tile_size(level)
+        for level, (size, tile) in enumerate(zip(self.levels, self.tile_sizes, strict=True)):
             # Every region of an image in strips needs them whole, so a band of them is kept.
             least = -(-_BAND_ROWS // tile.height) if tile.width in (size.width, size.height) else 4
             capacity = max(_CACHE_BYTES // (3 * tile.width * tile.height), least)
@@ -33,7 +31,7 @@ class TiledSlide(Slide):
         return caches
 
     def _fill(self, level: int, x: int, y: int, out: Pixels) -> None:
-        size, tile_at = self._tile_size(level), self._caches[level]
+        size, tile_at = self.tile_sizes[level], self._caches[level]
         for top in range(y - y % size.height, y + out.shape[0], size.height):
             for left in range(x - x % size.width, x + out.shape[1], size.width):
                 tile = tile_at(top // size.height, left // size.width)

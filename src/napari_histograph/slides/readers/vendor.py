@@ -4,7 +4,6 @@ Their tiles overlap, move or hide in one large JPEG, in ways that only OpenSlide
 """
 
 import math
-from collections.abc import Callable
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -23,8 +22,8 @@ _MODELS = ("tiff.Model", "leica.device-model", "dicom.ManufacturerModelName")
 
 class VendorSlide(Slide):
     def __init__(self, path: Path, file: Path | None = None) -> None:
-        self._open, self._lock = _opener(path, file or path), Lock()
-        self._handle = handle = self._open()
+        self._file, self._lock = file or path, Lock()
+        self._handle = handle = _open(path, self._file)
         tags = handle.properties
         if "FLUORESCENCE" in tags.get("mirax.GENERAL.SLIDE_TYPE", ""):
             raise fluorescence(path)
@@ -44,7 +43,7 @@ class VendorSlide(Slide):
 
     def _fill(self, level: int, x: int, y: int, out: Pixels) -> None:
         with self._lock:
-            self._handle = handle = self._handle or self._open()
+            self._handle = handle = self._handle or _open(self.path, self._file)
         # OpenSlide divides by its own downsample, which is not quite either axis's.
         corner = tuple(math.ceil(at * self._downsamples[level] - 1e-6) for at in (x, y))
         try:
@@ -60,7 +59,7 @@ class VendorSlide(Slide):
         return rgba
 
 
-def _opener(path: Path, file: Path) -> Callable[[], Any]:
+def _open(path: Path, file: Path) -> Any:
     if path.suffix.lower() == ".kfb":
         try:
             import kfbslide
@@ -68,13 +67,9 @@ def _opener(path: Path, file: Path) -> Callable[[], Any]:
             raise SlideError(
                 path, "needs the KFB reader. Install it with: pip install kfbslide"
             ) from error
-        return lambda: kfbslide.OpenSlide(str(path))
+        return kfbslide.OpenSlide(str(path))
     if path.suffix.lower() == ".mrxs" and len(members(path)) == 1:
         raise SlideError(path, f"needs its folder {path.stem} beside it. Copy both.")
-    return lambda: _openslide(path, file)
-
-
-def _openslide(path: Path, file: Path) -> Any:
     import openslide
 
     try:

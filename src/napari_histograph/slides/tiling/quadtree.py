@@ -1,7 +1,6 @@
 """A slide cut into fields, and each field into 4^level tiles."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -150,7 +149,4 @@ def read_tiles(
             glass.cover(corners[indices], window, pixels)
         return indices, pixels
 
-    with closing(
-        ahead(read, range(0, len(order), length), min(max(cores() // 2, 1), 8))
-    ) as batches:
-        yield from batches
+    yield from ahead(read, range(0, len(order), length), min(max(cores() // 2, 1), 8))
