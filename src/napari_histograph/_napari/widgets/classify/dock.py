@@ -7,7 +7,7 @@ from napari_histograph._napari.widgets.common.evidence_panel import EvidencePane
 from napari_histograph._napari.widgets.common.export_panel import ExportPanel
 from napari_histograph._napari.widgets.common.forms import Advanced, ModelField, form, setting_field
 from napari_histograph._napari.widgets.common.parts import Folding, TextLabel, button, column
-from napari_histograph._napari.widgets.common.slide_dock import SlideDock, imported_late
+from napari_histograph._napari.widgets.common.slide_dock import SlideDock
 from napari_histograph._napari.widgets.common.tools import RegionButtons
 from napari_histograph.errors import HistographError
 from napari_histograph.models.card import ModelCard, read_card
@@ -101,7 +101,8 @@ class ClassifyWidget(SlideDock):
 
     def _classify(self, region: Region | None = None) -> None:
         if self.state.model:
-            self.analyse(imported_late("classify"), follows=bool(region), **self._options(region))
+            options = self._options(region)
+            self.analyse(lambda **given: api.classify(**given), follows=bool(region), **options)
         else:
             self.jobs.say("Choose a model first.", problem=True)
 

@@ -41,6 +41,8 @@ class AnalysingDock(Dock):
     ) -> None:
         """Run a workflow on the open slide, and show the result as layers.
 
+        It is best a lambda that looks the verb up, so that torch is imported off the GUI thread.
+
         Args:
             previewed: it takes `preview`, and calls that with unfinished results.
             follows: it builds on the open slide's result, whatever picture lies over that.
@@ -67,13 +69,11 @@ class AnalysingDock(Dock):
     def rescore(self, **changes: Any) -> None:
         """Bring the last call up to date, with its own model."""
         if (document := self.state.document) and (earlier := document.called):
-            runtime = self.state.runtime
-            self.analyse(
-                lambda **given: api.rescore(earlier, **runtime | given), follows=True, **changes
-            )
+            options = self.state.runtime | changes
+            self.analyse(lambda **given: api.rescore(earlier, **given), follows=True, **options)
 
     def find_tissue(self) -> None:
-        self.analyse(api.find_patches, previewed=False, **self._survey_options())
+        self.analyse(api.find_patches, previewed=False)
 
     def reset_painting(self) -> None:
         document = self.state.require_document()
@@ -84,9 +84,6 @@ class AnalysingDock(Dock):
             self.rescore()
         else:  # The call from before the painting holds again, and needs no model.
             self.analyse(lambda **_: called, previewed=False, follows=True)
-
-    def _survey_options(self) -> dict[str, Any]:
-        return {}
 
     def _before_analysis(self) -> None:
         pass
@@ -136,8 +133,3 @@ class SlideDock(AnalysingDock):
         document = self.state.document
         if document and document.slide.mpp is None and not self.slide_mpp.holds(document.info.mpp):
             self.state.give_mpp(self.slide_mpp.value)
-
-
-def imported_late(name: str) -> Callable[..., Result]:
-    """A workflow that is looked up when it runs, so that torch is imported off the GUI thread."""
-    return lambda **arguments: getattr(api, name)(**arguments)

@@ -8,6 +8,7 @@ from typing import Any
 from qtpy.QtCore import QAbstractListModel, QModelIndex, QSize, Qt, Signal
 from qtpy.QtGui import QIcon, QPainter, QPixmap
 from qtpy.QtWidgets import QListView
+from superqt.utils import signals_blocked
 
 from napari_histograph._napari.widgets.common.patch_strip import true_icon
 from napari_histograph.results import findings
@@ -33,13 +34,13 @@ def _icon(folder: Path, _key: str) -> QIcon:
 def _lines(item: Item, mixed: bool) -> list[str]:
     """The flags have lines of their own: at the end of a long one they would be cut off."""
     said = item.decision
-    call_panel = f"{_MARKS[said.status]} {said.label or said.status}: " if said else ""
+    decision = f"{_MARKS[said.status]} {said.label or said.status}: " if said else ""
     model = f"{item.call.method} {item.call.model[:6]}" if mixed else "Model"
     flags = list(item.call.flags)
     if said and said.status != "noted" and not item.decided:
-        call_panel, flags = "", [*flags, f"call changed since {said.summary()}"]
+        decision, flags = "", [*flags, f"call changed since {said.summary()}"]
     call = f"{model}: {findings.headline(item.call)}"
-    return [call_panel + item.folder.name, call, *(f"⚠ {flag}" for flag in flags)]
+    return [decision + item.folder.name, call, *(f"⚠ {flag}" for flag in flags)]
 
 
 class _Rows(QAbstractListModel):
@@ -79,7 +80,6 @@ class WorklistTable(QListView):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setFixedHeight(4 * (_ICON.height() + 3))
         self.setStyleSheet("QListView::item { padding: 1px; margin: 0; border: 0 }")
-        self._moving = False
         self.selectionModel().currentChanged.connect(self._moved)
         self.clicked.connect(self._moved)
 
@@ -107,9 +107,9 @@ class WorklistTable(QListView):
         return self.items[index].folder if index >= 0 else None
 
     def point_at(self, folder: Path | None) -> None:
-        self._moving, index = True, self._row_of(folder)
-        self.setCurrentIndex(QModelIndex() if index is None else self._rows.index(index))
-        self._moving = False
+        index = self._row_of(folder)
+        with signals_blocked(self):
+            self.setCurrentIndex(QModelIndex() if index is None else self._rows.index(index))
 
     def beside(self, step: int) -> Path | None:
         index = self.currentIndex().row() + step
@@ -124,7 +124,7 @@ class WorklistTable(QListView):
         return next((row for row, item in enumerate(self.items) if item.folder == folder), None)
 
     def _moved(self) -> None:
-        if not self._moving and (folder := self.current()):
+        if folder := self.current():
             self.chosen.emit(folder)
 
     def keyboardSearch(self, _: str) -> None:

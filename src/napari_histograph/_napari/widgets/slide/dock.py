@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import napari_histograph as api
 from napari_histograph._napari.widgets.common.annotations_panel import AnnotationsPanel
 from napari_histograph._napari.widgets.common.forms import Advanced, form
 from napari_histograph._napari.widgets.common.parts import Legend, TextLabel, button
-from napari_histograph._napari.widgets.common.slide_dock import SlideDock, imported_late
+from napari_histograph._napari.widgets.common.slide_dock import SlideDock
 from napari_histograph._napari.widgets.common.tools import Brushes
 from napari_histograph._napari.widgets.slide.edge_slider import EdgeSlider
 from napari_histograph.rendering.layers import layers_of
@@ -54,11 +55,11 @@ class SlideWidget(SlideDock):
         self.brushes.setVisible(result is not None)
         self.edges.refresh()
 
-    def _build_graph(self) -> None:
-        self.analyse(imported_late("patch_graph"), **self._survey_options())
+    def find_tissue(self) -> None:
+        self.analyse(api.find_patches, previewed=False, **self.advanced.options())
 
-    def _survey_options(self) -> dict[str, Any]:
-        return self.advanced.options()
+    def _build_graph(self) -> None:
+        self.analyse(lambda **given: api.patch_graph(**given), **self.advanced.options())
 
 
 def _describe(result: Result) -> str:
