@@ -10,6 +10,7 @@ from pathlib import Path
 
 from napari_histograph.errors import SettingsError
 from napari_histograph.files.dicom import group_series, is_dicom
+from napari_histograph.files.feature_arrays import HDF5, holds_something_else
 
 VENDORS = (".ndpi", ".scn", ".mrxs", ".bif", ".dcm", ".dicom", ".kfb")
 READABLE = (
@@ -121,8 +122,6 @@ def slides_under(folder: Path) -> list[Path]:
 
 def _one_for_each_slide(files: list[Path]) -> list[Path]:
     """CLAM saves each slide twice, and people keep weights and labels beside their features."""
-    from napari_histograph.files.feature_arrays import HDF5, holds_something_else
-
     forms = defaultdict(list)
     for path in sorted(files, key=lambda path: FEATURE_FILES.index(path.suffix.lower())):
         place = (part for part in path.parent.parts if part not in _CLAM_FEATURES)

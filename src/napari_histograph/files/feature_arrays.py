@@ -9,7 +9,6 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-import h5py
 import numpy as np
 
 HDF5 = (".h5", ".hdf5")
@@ -54,6 +53,8 @@ def open_arrays(path: Path) -> Iterator[Arrays]:
         saved = np.lib.format.open_memmap(path, "r") if suffix == ".npy" else _read_torch(path)
         yield Arrays(saved if isinstance(saved, dict) else {"features": saved})
         return
+    import h5py  # Slow to import, and reading a slide never needs it.
+
     with h5py.File(path, "r") as file:
         arrays = Arrays(file)
         for part in (file, arrays.coords, arrays.features):

@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
@@ -208,7 +207,6 @@ def _fingerprint(arrays: Arrays, rows: Integers) -> str:
     """`rows` are in the order of their positions. With none to order a sample by, all count."""
     if arrays.coords is None:
         return digest(sorted(zlib.crc32(row.astype(np.float16)) for row in _table(arrays)))
-    on_disk = isinstance(arrays.features, h5py.Dataset) and arrays.features.ndim == 2
-    table = arrays.features if on_disk else _table(arrays)
+    table = arrays.features if arrays.features.ndim == 2 else _table(arrays)  # Left on disk.
     sample = np.stack([table[row] for row in rows[:: len(rows) // _SAMPLED_ROWS + 1].tolist()])
     return digest(len(rows), sample.astype(np.float16).tobytes())
