@@ -13,7 +13,7 @@ import torch
 from common import timed, workspace
 
 from napari_histograph.features.encoders.device import pick_precision
-from napari_histograph.files.spill import Spill
+from napari_histograph.files.cache import Spill
 from napari_histograph.methods.tiles.first_guess import first_guess
 from napari_histograph.methods.tiles.hcgcn import HCGCN
 from napari_histograph.methods.tiles.networks import TileNetwork

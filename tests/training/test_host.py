@@ -7,7 +7,7 @@ from drawings import write_bags, write_cohort, write_sheet
 
 import napari_histograph as hg
 from napari_histograph.errors import StorageError
-from napari_histograph.files.spill import Spill
+from napari_histograph.files.cache import Spill
 from napari_histograph.methods.pooling.bags import BagStore
 from napari_histograph.methods.tiles.store import TileStore
 

@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 import napari_histograph as hg
 from napari_histograph.errors import Cancelled, CohortError, ModelError, SettingsError, StorageError
-from napari_histograph.files.spill import Spill
+from napari_histograph.files.cache import Spill
 from napari_histograph.methods.pooling.adjacency import Sparse
 from napari_histograph.methods.pooling.bags import Bag, BagStore
 from napari_histograph.methods.pooling.ensemble import Ensemble, run

@@ -13,10 +13,9 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from napari_histograph.errors import SettingsError
+from napari_histograph.errors import SettingsError, StorageError
 from napari_histograph.files.atomic import scratch, sweep
 from napari_histograph.files.identity import digest
-from napari_histograph.files.spill import Spill
 
 FEATURES, CHECKPOINTS, EXAMPLES = "features", "checkpoints", "examples"
 _LOCKS, _DEFAULT_GIGABYTES = "locks", 20
@@ -24,7 +23,7 @@ _OURS = re.compile(r"[0-9a-f]{32}(\.safetensors|\.pt)?")
 # Measuring the cache takes a while, so it is done when this share of the limit has been written.
 _SLACK = 0.02
 _unmeasured: dict[Path, float] = {}
-_spills: dict[Path, Spill] = {}
+_spills: dict[Path, "Spill"] = {}
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,37 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
+@dataclass
+class Spill:
+    """Room on disk for the training data that memory cannot hold. `limit` is the cache's."""
+
+    folder: Path
+    limit: int
+    size: int = 0
+
+    def claim(self, size: int) -> Path:
+        """The folder, once there is room in it for so many more bytes."""
+        if self.size + size > self.limit:
+            raise StorageError(
+                f"These slides do not fit in memory and the cache's {self.limit / 1e9:g} GB, so "
+                "training cannot start. Raise HISTOGRAPH_CACHE_GB, or use less overlap or fewer "
+                "fields of each slide."
+            )
+        self.size += size
+        note_written(size)
+        return self.folder
+
+    def clear(self) -> None:
+        for path in self.folder.iterdir():
+            path.unlink()
+        self.size = 0
+
+
 @contextmanager
 def spill() -> Iterator[Spill]:
     """It counts towards the cache's limit while it lasts."""
     with scratch(cache_folder()) as folder:
-        _spills[folder] = Spill(folder, size_limit(), note_written)
+        _spills[folder] = Spill(folder, size_limit())
         try:
             yield _spills[folder]
         finally:

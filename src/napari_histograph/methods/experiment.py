@@ -10,10 +10,9 @@ from napari_histograph.cohort.checked import CheckedCohort, CheckedRecord
 from napari_histograph.cohort.checks import require_trainable
 from napari_histograph.features.appearance import appearance
 from napari_histograph.features.sources import Source
-from napari_histograph.files.cache import CHECKPOINTS, cache_folder
+from napari_histograph.files.cache import CHECKPOINTS, Spill, cache_folder
 from napari_histograph.files.discovery import stem
 from napari_histograph.files.identity import digest
-from napari_histograph.files.spill import Spill
 from napari_histograph.methods.linear.start import LinearStart
 from napari_histograph.methods.method import FittedModel, Method
 from napari_histograph.methods.pooling.method import PoolingMethod

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from napari_histograph.features.scaling import signed_root
-from napari_histograph.files.spill import Spill
+from napari_histograph.files.cache import Spill
 from napari_histograph.methods.pooling.adjacency import Sparse
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import Result

@@ -20,7 +20,7 @@ from napari_histograph.features.extractor import (
     with_graph,
 )
 from napari_histograph.features.sources import Source
-from napari_histograph.files.spill import Spill
+from napari_histograph.files.cache import Spill
 from napari_histograph.methods.linear.exemplars import SHORTLIST
 from napari_histograph.methods.linear.start import LinearStart
 from napari_histograph.methods.method import Called, Method, SlideScores

@@ -13,8 +13,8 @@ from napari_histograph.errors import ModelError, SlideError
 from napari_histograph.features.encoders.device import pick_device, pick_precision
 from napari_histograph.features.preprocessing import needs_pixels
 from napari_histograph.features.sources import Source
+from napari_histograph.files.cache import Spill
 from napari_histograph.files.identity import checksum, digest
-from napari_histograph.files.spill import Spill
 from napari_histograph.methods.linear.start import LinearStart
 from napari_histograph.methods.method import Called, Method, SlideScores
 from napari_histograph.methods.tiles.first_guess import first_guess

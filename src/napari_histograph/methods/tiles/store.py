@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_histograph.files.spill import Spill
+from napari_histograph.files.cache import Spill
 from napari_histograph.slides.slide import Pixels
 from napari_histograph.slides.tiling.grid import Integers
 
