@@ -211,6 +211,13 @@ def test_look_alikes_are_found_on_the_slide_and_in_the_training_set(model, cohor
     assert "p3_a" not in "".join(path.read_text(errors="ignore") for path in model.iterdir())
 
 
+def test_a_reopened_result_is_searched_by_the_features_that_made_its_call(result):
+    assert result.features.provenance.glass == "covered"
+    assert not result.tissue.mask.all()
+    recalled = similar.with_cached_features(replace(result, features=None))
+    assert np.array_equal(recalled.features.values, result.features.values)
+
+
 def test_two_models_disagree_where_only_one_finds_something(result, voting_model, slide, tmp_path):
     voted = hg.classify(voting_model, slide)
     x = voted.parts.centres[:, 0]

@@ -239,7 +239,7 @@ def test_a_jpeg_with_the_wrong_extension_is_still_read(tmp_path):
 def test_reading_a_slide_imports_neither_torch_nor_napari(slide):
     code = (
         "import sys, napari_histograph as hg; hg.find_patches(sys.argv[1]);"
-        "print({'torch', 'napari', 'qtpy', 'dask', 'zarr'} & set(sys.modules))"
+        "print({'torch', 'napari', 'qtpy', 'dask', 'zarr', 'h5py'} & set(sys.modules))"
     )
     assert (
         subprocess.check_output([sys.executable, "-c", code, slide], text=True).strip() == "set()"

@@ -18,20 +18,18 @@ from napari_histograph.progress import Epoch, Progress, Step
 def progress_bars() -> Iterator[Progress]:
     """A bar for each stage. Ctrl-C asks the work to stop, and a second Ctrl-C ends it at once."""
     bars = rich.progress.Progress(console=Console(stderr=True), redirect_stdout=False)
-    tasks: dict[str, rich.progress.TaskID] = {}
 
     def show(event: Step | Epoch) -> None:
         if isinstance(event, Epoch):
             bars.console.print(event.summary(), highlight=False)
             return
-        if event.stage not in tasks:
+        if not bars.tasks or bars.tasks[-1].description != event.stage:
             finish()
-            tasks.clear()
-            tasks[event.stage] = bars.add_task(event.stage, total=1)
-        bars.update(tasks[event.stage], completed=event.fraction)
+            bars.add_task(event.stage, total=1)
+        bars.update(bars.task_ids[-1], completed=event.fraction)
 
     def finish() -> None:
-        for task in tasks.values():
+        for task in bars.task_ids[-1:]:
             bars.update(task, completed=1)
 
     def interrupt(*_: object) -> None:

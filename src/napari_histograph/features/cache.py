@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
@@ -18,7 +19,7 @@ from napari_histograph.errors import StorageError
 from napari_histograph.files.atomic import whole_file
 from napari_histograph.files.cache import FEATURES, cache_folder, note_written
 from napari_histograph.files.identity import digest
-from napari_histograph.results.result import PartialFeatures, Provenance, Result
+from napari_histograph.results.result import FeatureSet, PartialFeatures, Provenance, Result
 from napari_histograph.slides.tiling.grid import Integers, position_keys
 
 # Raise this whenever reading, resampling or encoding gives other numbers for the same settings.
@@ -49,6 +50,7 @@ class Entry:
     """`features` starts with what the cache has of a result's patches, for the caller to finish."""
 
     def __init__(self, result: Result, provenance: Provenance) -> None:
+        self._result, self._provenance = result, provenance
         self._folder = cache_folder() / FEATURES / _entry_key(result, provenance)
         self._keys, self._glass = position_keys(result.grid.origins), _glass(result, provenance)
         self.features = PartialFeatures(np.zeros(len(self._keys), bool))
@@ -88,3 +90,22 @@ class Entry:
         except StorageError as error:
             raise StorageError(f"{error} HISTOGRAPH_CACHE moves this cache.") from error
         note_written(len(content))
+
+    def finished(self) -> FeatureSet:
+        """Call it once, when every patch is done and saved."""
+        values, covered = self.features.values, self._provenance.glass == "covered"
+        return FeatureSet(_steadied(self._result, values) if covered else values, self._provenance)
+
+
+def _steadied(result: Result, values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """With each patch at the tissue's edge drawn towards the slide's mean.
+
+    The less tissue features rest on, the more they scatter, and a search for foci would pick the
+    edge for that alone. By the root of its share of tissue, each patch scatters the same.
+    """
+    grid = result.grid
+    shares = result.glass.tissue_shares(grid.origins * grid.scale, grid.patch_size * grid.scale)
+    edge, weights = np.flatnonzero(shares < 1), shares.astype(np.float32) + 1e-6
+    mean = weights @ values / weights.sum()
+    values[edge] = mean + (values[edge] - mean) * np.sqrt(weights[edge, None])
+    return values

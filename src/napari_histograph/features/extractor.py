@@ -17,7 +17,7 @@ from napari_histograph.features.encoders.encoder import Encoder, make_encoder
 from napari_histograph.features.files.hdf5 import saved_key, write_features
 from napari_histograph.features.files.layouts import IMPORTED, FeatureSpec
 from napari_histograph.features.graph import build_graph
-from napari_histograph.features.pipeline import encode_patches, steadied
+from napari_histograph.features.pipeline import encode_patches
 from napari_histograph.features.preprocessing import Preprocessor
 from napari_histograph.features.sources import Source
 from napari_histograph.files.discovery import is_feature_file
@@ -45,11 +45,11 @@ class FeatureExtractor:
         if self.expected is None:
             return encoder
         for form in (encoder, encoder.with_mean_token()):
-            if form.weights_checksum == self.expected.weights_checksum:
+            if form.provenance.weights_checksum == self.expected.weights_checksum:
                 return form
         raise ModelError(
             "The model was trained with other encoder weights than "
-            f"{encoder.weights or encoder.weights_checksum}. Choose the file that it was "
+            f"{encoder.network.weights or encoder.network.checksum()}. Choose the file that it was "
             'trained with ("Encoder weights", or --weights), or train it again.'
         )
 
@@ -67,8 +67,14 @@ class FeatureExtractor:
     ) -> Result:
         """`arrived` is called as an encoder works. The cache keeps what is done if it stops."""
         if source.feature_spec is not None:
-            self._require_expected(source, source.feature_spec)
-            saved = FeatureSet(source.features(result.grid), provenance_of(source.feature_spec))
+            spec = source.feature_spec
+            if self.expected and (mismatch := self._mismatch(spec, self.expected)):
+                raise SlideError(
+                    source.path,
+                    f"holds other features than the model learnt from: {mismatch}. Extract them "
+                    "as for training, or train a model on these.",
+                )
+            saved = FeatureSet(source.features(result.grid), provenance_of(spec))
             return replace(result, features=saved)
         encoder = self.encoder
         entry = Entry(result, encoder.provenance)
@@ -83,17 +89,7 @@ class FeatureExtractor:
                             arrived(features)
             finally:
                 entry.save()
-        covered = encoder.glass == "covered"
-        values = steadied(result, features.values) if covered else features.values
-        return replace(result, features=FeatureSet(values, encoder.provenance))
-
-    def _require_expected(self, source: Source, spec: FeatureSpec) -> None:
-        if self.expected and (mismatch := self._mismatch(spec, self.expected)):
-            raise SlideError(
-                source.path,
-                f"holds other features than the model learnt from: {mismatch}. Extract them as "
-                "for training, or train a model on these.",
-            )
+        return replace(result, features=entry.finished())
 
     def _mismatch(self, spec: FeatureSpec, expected: Provenance) -> str:
         if expected.encoder.startswith(IMPORTED) or spec.name.startswith(IMPORTED):

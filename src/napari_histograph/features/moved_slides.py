@@ -38,7 +38,7 @@ def slide_of(
         results: a folder of results, which remembers that, and so finds the slides beside it.
     """
     if moved:
-        opened, info = _same_slide(slide, Path(moved))
+        opened, info = open_same(Path(moved), slide.fingerprint)
         if results:
             with suppress(StorageError):  # A folder that cannot be written can still be looked at.
                 reviews.note_move(results, info)
@@ -46,15 +46,15 @@ def slide_of(
     cause = "is no longer there"
     for path in filter(Path.exists, _places(slide, results)):
         try:
-            return _same_slide(slide, path)
+            return open_same(path, slide.fingerprint)
         except SlideError as error:
             cause = error.cause.rstrip(".") if path == slide.path else cause
     raise MovedError(slide.path, f'{cause}. Say where it is now ("Locate", or --slide).')
 
 
-def _same_slide(slide: SlideInfo, path: Path) -> tuple[Slide, SlideInfo]:
+def open_same(path: Path, fingerprint: str) -> tuple[Slide, SlideInfo]:
     opened = open_source(path).image
-    if not same_slide((info := opened.info()).fingerprint, slide.fingerprint):
+    if not same_slide((info := opened.info()).fingerprint, fingerprint):
         opened.close()
         raise SlideError(path, "is not the slide that this result came from.")
     return opened, info

@@ -26,13 +26,15 @@ def encode_patches(
 ) -> Generator[float, None, None]:
     """Fill in the patches that `features` lacks, and yield the share done after each batch."""
     grid, missing = result.grid, np.flatnonzero(~features.done)
-    side = grid.patch_size // 2 if encoder.quarters else grid.patch_size
-    offsets = side * _CORNERS[: 4 if encoder.quarters else 1]
-    corners, covered = grid.origins[missing] + offsets[:, None], encoder.glass == "covered"
+    made = encoder.provenance
+    # A patch is then the mean of its four quarters, which overlapping patches share.
+    side, parts = (grid.patch_size // 2, 4) if made.encoding == "quarters" else (grid.patch_size, 1)
+    corners = grid.origins[missing] + side * _CORNERS[:parts, None]
+    covered = made.glass == "covered"
     weights = _weights(result, corners, side) if covered else np.ones(corners.shape[:2], np.float32)
     weights /= weights.sum(axis=0)
     squares, patches = _squares(corners, weights > 0)
-    slide, input_size = normalised(slide, encoder.stain), encoder.input_size or side
+    slide, input_size = normalised(slide, made.stain), encoder.network.input_size or side
     spans = encoder.batches(len(squares), input_size)
 
     def read(span: slice) -> Tensor:
@@ -48,7 +50,7 @@ def encode_patches(
         for span, encoded in zip(spans, batches, strict=True):
             if not np.isfinite(encoded).all():
                 raise ModelError(
-                    f"{encoder.name} overflows in {encoder.dtype}. Use the precision float32."
+                    f"{made.encoder} overflows in {encoder.dtype}. Use the precision float32."
                 )
             values = features.table(encoded.shape[1])
             for owners, shares in zip(patches[:, span], weights, strict=True):
@@ -57,20 +59,6 @@ def encode_patches(
                 awaited[own] -= 1
                 features.done[missing[own]] = awaited[own] == 0
             yield span.stop / len(squares)
-
-
-def steadied(result: Result, values: NDArray[np.float32]) -> NDArray[np.float32]:
-    """With each patch at the tissue's edge drawn towards the slide's mean.
-
-    The less tissue features rest on, the more they scatter, and a search for foci would pick the
-    edge for that alone. By the root of its share of tissue, each patch scatters the same.
-    """
-    grid = result.grid
-    shares = result.glass.tissue_shares(grid.origins * grid.scale, grid.patch_size * grid.scale)
-    edge, weights = np.flatnonzero(shares < 1), shares.astype(np.float32) + 1e-6
-    mean = weights @ values / weights.sum()
-    values[edge] = mean + (values[edge] - mean) * np.sqrt(weights[edge, None])
-    return values
 
 
 def _weights(result: Result, corners: Integers, side: int) -> NDArray[np.float32]:

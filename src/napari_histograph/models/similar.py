@@ -1,18 +1,24 @@
 """The patches that look like a given one, on its own slide and in the training set."""
 
+import json
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
 
+from napari_histograph.cohort.checked import CheckedRecord
 from napari_histograph.errors import SlideError, StorageError
 from napari_histograph.features.cache import Entry
 from napari_histograph.features.files.feature_file import FeatureFile
-from napari_histograph.features.sources import open_source
+from napari_histograph.features.moved_slides import open_same
+from napari_histograph.files.atomic import whole_file
+from napari_histograph.files.cache import EXAMPLES, cache_folder
 from napari_histograph.files.discovery import is_feature_file
-from napari_histograph.files.identity import same_slide
-from napari_histograph.models.examples import load_examples
 from napari_histograph.results.result import FeatureSet, Result
 from napari_histograph.slides.slide import Level, Pixels
 
@@ -35,10 +41,10 @@ def with_cached_features(result: Result) -> Result:
     if is_feature_file(result.slide.path):
         saved = FeatureFile(result.slide.path, result.slide.mpp).features(result.grid)
         return replace(result, features=FeatureSet(saved, result.call.features))
-    found = Entry(result, result.call.features).features
-    if not found.done.all():
+    entry = Entry(result, result.call.features)
+    if not entry.features.done.all():
         raise StorageError("This slide's features are not on this machine. Classify it to search.")
-    return replace(result, features=FeatureSet(found.values, result.call.features))
+    return replace(result, features=entry.finished())
 
 
 def _nearest_first(features: NDArray[np.float32], query: NDArray[np.float32]) -> NDArray[np.intp]:
@@ -53,27 +59,47 @@ def like_it(result: Result, patch: int, count: int) -> NDArray[np.intp]:
     return order[gaps >= result.grid.patch_size][:count]
 
 
+def _examples_file(model: str) -> Path:
+    """It names slides, so it stays in the cache of the machine that trained, out of the model."""
+    return cache_folder() / EXAMPLES / f"{model}.safetensors"
+
+
+def save_examples(records: Iterable[CheckedRecord], model: str) -> None:
+    """A sample of a model's training patches, if its method has features to compare them by."""
+    slides, places, features = [], [], []
+    for number, record in enumerate(records):
+        if record.sample is None:
+            return
+        slides.append((str(record.header.path), record.header.fingerprint, record.label))
+        places += [(number, x, y, record.sample.size) for x, y in record.sample.coords.tolist()]
+        features.append(record.sample.features)
+    arrays = {"places": np.array(places), "features": np.concatenate(features).astype(np.float16)}
+    # The model works without them.
+    with suppress(StorageError), whole_file(_examples_file(model)) as temporary:
+        temporary.write_bytes(save(arrays, {"slides": json.dumps(slides)}))
+
+
 def like_it_in_training(result: Result, patch: int, count: int, side: int) -> list[TrainingPatch]:
     """None if the model was trained on another machine, or its slides have gone."""
-    examples = load_examples(result.call.model) if result.call else None
-    if examples is None or result.features is None:
+    if result.call is None or result.features is None:
+        return []
+    try:
+        with safe_open(_examples_file(result.call.model), "numpy") as file:
+            slides, places = json.loads(file.metadata()["slides"]), file.get_tensor("places")
+            features = file.get_tensor("features").astype(np.float32)
+    except (OSError, SafetensorError):
         return []
     found: list[TrainingPatch] = []
-    taken = np.zeros(len(examples.slides), int)
-    for index in _nearest_first(examples.features, result.features.values[patch]):
-        number, x, y, size = examples.places[index].tolist()
+    taken = np.zeros(len(slides), int)
+    for index in _nearest_first(features, result.features.values[patch]):
+        number, x, y, size = places[index].tolist()
         if taken[number] >= _MOST_OF_ONE_SLIDE:
             continue
-        path, fingerprint, label = examples.slides[number]
+        path, fingerprint, label = slides[number]
         try:
-            with open_source(path).image as slide:
-                if not same_slide(slide.info().fingerprint, fingerprint):
-                    raise SlideError(slide.path, "has changed.")
-                found.append(
-                    TrainingPatch(
-                        slide.path, label, slide.picture(x, y, size, size, Level(side, side))
-                    )
-                )
+            with open_same(Path(path), fingerprint)[0] as slide:
+                pixels = slide.picture(x, y, size, size, Level(side, side))
+            found.append(TrainingPatch(slide.path, label, pixels))
             taken[number] += 1
         except SlideError:
             taken[number] = _MOST_OF_ONE_SLIDE

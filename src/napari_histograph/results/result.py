@@ -15,6 +15,7 @@ from napari_histograph.files.discovery import fold_case
 from napari_histograph.results.fusion import fuse
 from napari_histograph.results.parts import Parts, disagreement, patches, tiles
 from napari_histograph.results.review import Review
+from napari_histograph.settings import GlassHandling, Stain
 from napari_histograph.slides.slide import SlideInfo
 from napari_histograph.slides.tiling.grid import Grid
 from napari_histograph.slides.tiling.patch_map import Raster
@@ -35,8 +36,8 @@ class Provenance(BaseModel, frozen=True):
     weights_checksum: str
     encoding: str
     precision: str
-    stain: str = "none"
-    glass: str = "kept"
+    stain: Stain = "none"
+    glass: GlassHandling = "kept"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,6 @@
 """From a labelled cohort to a model folder."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,13 +8,13 @@ from typing import Any
 from napari_histograph import __version__
 from napari_histograph.cohort.checked import CheckedCohort, check_cohort
 from napari_histograph.cohort.checks import confounds, weaknesses
-from napari_histograph.errors import SlideError, StorageError
+from napari_histograph.errors import SlideError
 from napari_histograph.files.cache import spill, sweep_cache
 from napari_histograph.keywords import takes
 from napari_histograph.methods.experiment import EARLIER_MODEL, Experiment
 from napari_histograph.models.card import ModelCard, RecordedConfig
-from napari_histograph.models.examples import examples_of, save_examples
 from napari_histograph.models.outliers import fit_detectors
+from napari_histograph.models.similar import save_examples
 from napari_histograph.models.weights import require_room, save_model
 from napari_histograph.progress import Progress
 from napari_histograph.settings import Settings, resolve
@@ -80,9 +79,7 @@ def train(
         )
     require_room(folder, overwrite)  # Another run may have saved here in the meantime.
     card = save_model(card, model.network, detectors, folder)
-    if examples := examples_of(checked.records[index] for index in sorted(split.training)):
-        with suppress(StorageError):  # The model is saved, and works without them.
-            save_examples(examples, card.identity)
+    save_examples((checked.records[index] for index in sorted(split.training)), card.identity)
     experiment.checkpoint(split).unlink(missing_ok=True)
     validation = [checked.records[index].slide for index in sorted(split.validation)]
     warnings = [*weaknesses(checked), *settings.warnings()]

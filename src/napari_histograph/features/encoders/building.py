@@ -1,26 +1,24 @@
 """Build a pretrained network from the code of timm or transformers, with every weight loaded."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import timm
 import torch
+from safetensors.torch import load_file
 from timm.layers import SwiGLUPacked
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool1d
 
 from napari_histograph.errors import ModelError
 from napari_histograph.features.encoders.pretrained import Pretrained, read_config
-from napari_histograph.features.encoders.weights import read_weights
 
 _SWIGLU = {"mlp_layer": SwiGLUPacked, "act_layer": nn.SiLU}
 TRIAL_SIDE = 64
 _VGG_MAP_SIDE, _VGG_WIDE_LAYERS, _VGG_PART = 7, 10, 4
 
 
-@dataclass(frozen=True)
-class Built:
+class Built(NamedTuple):
     """`model` takes (pixels / 255 - mean) / deviation, and gives (B, D) features."""
 
     model: nn.Module
@@ -29,8 +27,12 @@ class Built:
 
 
 def build(network: Pretrained) -> Built:
+    assert network.weights is not None
     try:
-        weights = read_weights(network.weights)
+        if network.weights.suffix == ".safetensors":
+            weights = load_file(network.weights)
+        else:  # A pickle may hold tensors and nothing else.
+            weights = torch.load(network.weights, map_location="cpu", weights_only=True)
     except Exception as error:  # safetensors, zipfile and pickle each have their own.
         raise ModelError(
             f"{network.weights}: is damaged, or holds more than weights. Fetch it again."

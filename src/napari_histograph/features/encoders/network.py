@@ -1,12 +1,12 @@
 """An encoder's network, loaded and kept busy: on every core of a CPU, or ahead of a GPU."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from functools import cache, lru_cache
 from threading import Barrier, Lock
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -32,7 +32,7 @@ def encode(
     encoder: Encoder, read: Callable[[T], Tensor], items: Iterable[T]
 ) -> Generator[Features, None, None]:
     """The features of `read(item)`, a batch of (B, S, S, 3) bytes, for each item in turn."""
-    if encoder.network is None:
+    if encoder.network.weights is None:
         yield from ahead(lambda item: texture_features(read(item).numpy()), items, cores())
         return
     with _LOADING:
@@ -85,12 +85,16 @@ def _arrived(features: Tensor, copied: torch.cuda.Event) -> Features:
 class _Network:
     """Bytes in, float32 features out, on the encoder's device."""
 
-    def __init__(
-        self, model: Any, mean: Sequence[float], deviation: Sequence[float], encoder: Encoder
-    ) -> None:
+    def __init__(self, encoder: Encoder) -> None:
+        # timm takes seconds to import, which work on cached features never needs.
+        from napari_histograph.features.encoders.building import TRIAL_SIDE, build
+        from napari_histograph.features.encoders.tuning import tune
+
+        model, mean, deviation = build(encoder.network)
+        side = encoder.network.input_size or TRIAL_SIDE
         self.device, self.dtype = encoder.device, encoder.dtype
-        self.stored = torch.float32 if encoder.spec.autocast else self.dtype
-        self.model = model.to(self.stored)
+        self.stored = torch.float32 if encoder.network.spec.autocast else self.dtype
+        self.model = tune(model, side, self.device, self.dtype).to(self.stored)
         self.mean, self.deviation = (
             255 * torch.tensor(values, device=self.device) for values in (mean, deviation)
         )
@@ -131,13 +135,4 @@ class _Network:
         return pixels
 
 
-@lru_cache(maxsize=1)
-def _load(encoder: Encoder) -> _Network:
-    # timm takes seconds to import, which work on cached features never needs.
-    from napari_histograph.features.encoders.building import TRIAL_SIDE, build
-    from napari_histograph.features.encoders.tuning import tune
-
-    assert encoder.network is not None
-    built = build(encoder.network)
-    model = tune(built.model, encoder.input_size or TRIAL_SIDE, encoder.device, encoder.dtype)
-    return _Network(model, built.mean, built.deviation, encoder)
+_load = lru_cache(maxsize=1)(_Network)

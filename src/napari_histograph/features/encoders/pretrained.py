@@ -2,11 +2,11 @@
 
 import json
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from napari_histograph.errors import ModelError, SettingsError
+from napari_histograph.features.encoders import texture
 from napari_histograph.features.encoders.catalogue import (
     ENCODERS,
     REPOSITORY,
@@ -32,19 +32,21 @@ _PIXELS = "preprocessor_config.json"
 class Pretrained:
     """
     Attributes:
+        weights: None for the texture features, which the CPU computes whatever the device.
         input_size: the side that patches are resized to; None if it takes squares as they come.
         configs: a repository's description of the network and then, if apart, of its pixels.
     """
 
     name: str
     spec: EncoderSpec
-    weights: Path
+    weights: Path | None = None
     input_size: int | None = None
     library: Literal["timm", "transformers"] = "timm"
     configs: tuple[Path, ...] = ()
 
-    @cached_property
     def checksum(self) -> str:
+        if self.weights is None:
+            return texture.VERSION
         own, described = remembered_checksum(self.weights), list(map(checksum, self.configs))
         whole = digest(own, described) if described else own
         return digest(whole, "class token") if self.spec.class_token else whole
@@ -53,10 +55,10 @@ class Pretrained:
 def look_up(name: str, weights: Path | None) -> Pretrained:
     """Download what is not on disk. `weights` is the user's own copy, if any."""
     spec = spec_of(name)
+    if name == TEXTURE:
+        return Pretrained(name, spec)
     if spec.timm_name:
-        return Pretrained(
-            spec.timm_name, spec, find_weights(f"timm/{spec.timm_name}", weights), spec.input_size
-        )
+        return Pretrained(spec.timm_name, spec, find_weights(f"timm/{spec.timm_name}", weights))
     if repository := REPOSITORY.fullmatch(name):
         return _from_hub(repository[1], spec, weights)
     return _from_timm(name, spec, weights)

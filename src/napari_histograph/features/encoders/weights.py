@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import (
     EntryNotFoundError,
@@ -11,8 +10,6 @@ from huggingface_hub.errors import (
     LocalEntryNotFoundError,
     RepositoryNotFoundError,
 )
-from safetensors.torch import load_file
-from torch import Tensor
 
 from napari_histograph.errors import ModelError
 
@@ -34,13 +31,6 @@ def find_config(repository: str, name: str, weights: Path | None) -> Path:
     if weights and (beside := weights.parent / name).is_file():
         return beside
     return _fetch(repository, [name], name)
-
-
-def read_weights(path: Path) -> dict[str, Tensor]:
-    """A pickle may hold tensors and nothing else."""
-    if path.suffix == ".safetensors":
-        return load_file(path)
-    return torch.load(path, map_location="cpu", weights_only=True)
 
 
 def _fetch(repository: str, names: Sequence[str], what: str) -> Path:
