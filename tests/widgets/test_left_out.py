@@ -17,11 +17,15 @@ def test_ink_is_shown_with_its_reason_and_can_be_painted_back(window, model, tmp
     window.click(window.slide.brushes.paint_button)
     assert window.shown() == {"Tissue", "Left out", "Patches"}
     assert "Left out: ink." in window.slide.summary.text()
-    assert (layers["Left out"].data[92, 90], layers["Tissue"].data[92, 90]) == (1, 0)
-    layers["Tissue"].brush_size = 20
+
+    def at(name, x):
+        return layers[name].get_value((740 * 0.5, x * 0.5), world=True)
+
+    assert (at("Left out", 720), at("Tissue", 720)) == (1, 0)
+    layers["Tissue"].brush_size = 80 / layers["Tissue"].scale[0]
     window.click_slide(720, 740)
-    assert (layers["Left out"].data[92, 90], window.result.tissue.mask[92, 90]) == (0, True)
-    assert layers["Left out"].data[92, 150] == 1
+    assert (at("Left out", 720), at("Tissue", 720), at("Left out", 1200)) == (0, 1, 1)
+    assert window.result.tissue.repainted
 
     hg.predict(model, slide, tmp_path / "out")
     stored = hg.load_result(tmp_path / "out/inked").tissue

@@ -98,3 +98,13 @@ def test_train_names_what_is_wrong_and_asks_where_patients_come_from(window, tmp
     train.advanced.fields.epochs.value, train.advanced.fields.encoder.value = 1, "texture"
     window.click(train.train_button)
     assert json.loads((tmp_path / "c-model/model.json").read_text())["scores"]["patients"] == 4
+
+
+def test_train_offers_only_the_settings_that_its_classifier_uses(window):
+    offered = {}
+    for classifier in ("DiffPool", "Attention pooling (no graph)", "HC-GCN"):
+        window.train.classifier.value = classifier
+        offered[classifier[0]] = set(window.train.advanced.options())
+    assert offered["D"] - offered["A"] == {"graph", "depth", "clusters"}
+    assert offered["H"] - offered["A"] == {"level", "tile_size", "start_from"}
+    assert offered["A"] - offered["H"] == {"overlap", "encoder", "weights"}

@@ -73,13 +73,8 @@ class Workspace(QObject):
     def picture_in_view(self) -> Path | None:
         """The file of one that another reader opened, if it covers any slide."""
         seen = [layer for layer in self._pictures_on_top() if layer.visible and layer.source.path]
-        if (
-            seen
-            and (seen[-1].rgb or self.state.document is None)
-            and can_read(seen[-1].source.path)
-        ):
-            return Path(seen[-1].source.path)
-        return None
+        covers = seen and (seen[-1].rgb or self.state.document is None)
+        return Path(seen[-1].source.path) if covers and can_read(seen[-1].source.path) else None
 
     def open_picture_in_view(self) -> None:
         """What is seen must be what is analysed. The user's layer stays, under the new one."""

@@ -125,11 +125,8 @@ class ReviewWidget(AnalysingDock):
         if self.worklist.items and self._begun != self.batch.folder:  # Once, and never again.
             self._begun = self.batch.folder
             self.batch.folding.set_open(False)
-            self._go(
-                self.worklist.current()
-                or self.worklist.next_undecided()
-                or self.worklist.items[0].folder
-            )
+            first = self.worklist.current() or self.worklist.next_undecided()
+            self._go(first or self.worklist.items[0].folder)
             self.worklist.setFocus()
         self._look_ahead()
 
@@ -151,9 +148,8 @@ class ReviewWidget(AnalysingDock):
     def _not_opened(self, error: Exception) -> None:
         """The list stays on the slide that failed, so no key decides on the one still in view."""
         self.jobs.show_error(error)
-        self.locate_button.setVisible(
-            isinstance(error, MovedError) or self.locate_button.isVisible()
-        )
+        if isinstance(error, MovedError):
+            self.locate_button.show()
 
     def _locate(self) -> None:
         if moved := ask_for_slide(self, "Where is this slide now?"):

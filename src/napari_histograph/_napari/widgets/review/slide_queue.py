@@ -39,10 +39,8 @@ class SlideQueue(QObject):
         """Prepare these, and forget any others."""
         earlier, self._ahead = self._ahead, {}
         for folder in dict.fromkeys(filter(None, folders)):
-            known = folder in earlier
-            self._ahead[folder] = (
-                earlier.pop(folder) if known else self._pool.submit(self._prepare, folder)
-            )
+            known = earlier.pop(folder, None)
+            self._ahead[folder] = known or self._pool.submit(self._prepare, folder)
         for future in earlier.values():
             future.cancel()
 

@@ -41,8 +41,6 @@ CLASSIFIERS: dict[str, dict[str, Any]] = {
     "MobileNetV3": {"method": "mobilenetv3"},
 }
 _PAUSE_MS = 800
-_FOR_TILES = ("level", "tile_size", "start_from")
-_FOR_GRAPHS = ("graph", "depth", "clusters", "overlap", "encoder")
 
 
 class TrainWidget(Dock):
@@ -56,8 +54,8 @@ class TrainWidget(Dock):
         self._form = form(self.classifier, self.out)
         self.advanced = Advanced(
             *("epochs", "learning_rate", "validation_share", "seed", "normal_class"),
-            *(*_FOR_TILES, *_FOR_GRAPHS, "mpp", "patch_size", "background", "stain"),
-            *("device", "weights"),
+            *("level", "tile_size", "start_from", "graph", "depth", "clusters", "overlap"),
+            *("encoder", "mpp", "patch_size", "background", "stain", "device", "weights"),
         )
         self.options, self.evaluation = EvaluationForm(), EvaluationView()
         self.jobs, self.timing, self.duration = JobBar(), JobBar(), TextLabel()
@@ -101,10 +99,11 @@ class TrainWidget(Dock):
     def _show_defaults(self) -> None:
         self._forget()
         defaults = resolve(Settings, **CLASSIFIERS[self.classifier.value])
-        hidden = [*_FOR_GRAPHS, *["weights"] * (not defaults.pretrained)]
+        hidden = {*defaults.unused, "weights" if defaults.votes else "start_from"}
+        hidden -= {"weights"} if defaults.pretrained else set()
         for field in self.advanced.fields:
             show_default(field, getattr(defaults, field.name))
-            field.visible = field.name not in (hidden if defaults.votes else _FOR_TILES)
+            field.visible = field.name not in hidden
 
     def _cohort_chosen(self) -> None:
         self._forget()
@@ -164,7 +163,8 @@ class TrainWidget(Dock):
         self.scores.setText(epoch.summary())
 
     def _trained(self, trained: "Trained") -> None:
-        self.scores.setText("\n".join([*trained.card.summary(), f"Saved in {trained.folder}"]))
+        lines = [*trained.card.summary(), *trained.warnings, f"Saved in {trained.folder}"]
+        self.scores.setText("\n".join(lines))
         self.jobs.say("Done. The model is now chosen in Classify and Review.")
         self._show_failures(trained.failures)
         parts.scroll_to(self._plot)
