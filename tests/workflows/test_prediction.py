@@ -160,7 +160,8 @@ def test_with_local_weights_nothing_touches_the_network(tmp_path):
         "hg.train(cohort, out, weights=weights, epochs=1)\n"
         "print(hg.export(hg.classify(out, slide, weights=weights), 'report', out + '/r').name)"
     )
-    weights = shutil.copy(make_encoder(Settings(), Settings()).weights, tmp_path / "w.safetensors")
+    own = make_encoder(Settings(), Settings()).network.weights
+    weights = shutil.copy(own, tmp_path / "w.safetensors")
     bare = os.environ | {
         name: str(tmp_path / name) for name in ("HF_HUB_CACHE", "HISTOGRAPH_CACHE")
     }
