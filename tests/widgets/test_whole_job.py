@@ -89,15 +89,16 @@ def test_train_names_what_is_wrong_and_asks_where_patients_come_from(window, tmp
     train.cohort.folder.value = write_cohort(tmp_path / "one", 2, "aa")
     window.click(train.train_button)
     assert "only one class" in train.jobs.message.text()
-    for number in range(4):
-        write_tiff(tmp_path / f"c/{'ab'[number % 2]}/{number}_x.tif", field(seed=number))
+    for number, name in enumerate(("a/0_x", "a/1_x", "b/2_x", "b/2_y")):
+        write_tiff(tmp_path / f"c/{name}.tif", field(seed=number))
     train.cohort.folder.value = tmp_path / "c"
     window.click(train.train_button)
     assert "Patients from" in train.jobs.message.text()
     train.cohort.patients.value = "File name, up to the first _"
     train.advanced.fields.epochs.value, train.advanced.fields.encoder.value = 1, "texture"
     window.click(train.train_button)
-    assert json.loads((tmp_path / "c-model/model.json").read_text())["scores"]["patients"] == 4
+    assert (tmp_path / "c-model/model.json").exists()
+    assert "b has only one patient" in train.scores.text()
 
 
 def test_train_offers_only_the_settings_that_its_classifier_uses(window):
