@@ -32,6 +32,7 @@ def test_a_class_that_goes_with_a_pixel_size_is_a_problem_and_a_mere_mix_is_not(
     ] * (not crossed)
 
 
+@pytest.mark.slow
 def test_a_class_that_goes_with_one_of_two_like_scanners_is_told_and_recorded(tmp_path):
     def write(folder, number, pixels):
         vendors.write_svs(folder, str(number), pixels, 0.5, scanner=f"SS123{number % 2}")

@@ -131,6 +131,7 @@ def test_tissue_amid_zeros_is_brightfield_however_little_glass_was_scanned(prepr
     assert tissue.left_out[0, 0] == Artefact.UNSCANNED
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cohort", ["ucsb", "breakhis", "ebhi", "colon-tiles", "ocelot"])
 def test_real_fields_lose_no_tissue_and_are_in_focus_until_blurred(shared, tmp_path, cohort):
     paths = sorted((shared / "data" / cohort).rglob("*.jpg"))

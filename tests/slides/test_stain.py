@@ -73,6 +73,7 @@ def test_a_dark_background_is_refused(tmp_path):
         hg.patch_graph(path, stain="macenko")
 
 
+@pytest.mark.slow
 def test_a_model_records_its_normalisation_and_applies_it(tmp_path):
     model = hg.train(write_cohort(tmp_path / "c", 4), tmp_path / "m", stain="macenko", epochs=1)
     assert json.loads((model.folder / "model.json").read_text())["settings"]["stain"] == "macenko"

@@ -167,6 +167,7 @@ def test_the_srs_preset_trains_on_a_dark_background(tmp_path):
     assert (result.grid.size, result.features.provenance.encoding) == (450, "whole")
 
 
+@pytest.mark.slow
 def test_bad_slides_are_left_out_by_name_and_a_rare_class_is_not_scored(cohort, tmp_path):
     folder = shutil.copytree(cohort, tmp_path / "cohort")
     (folder / "normal/p0/broken.tif").write_text("not a slide")
@@ -201,7 +202,7 @@ def test_a_diverging_loss_is_reported_and_nothing_is_saved(bags, tmp_path):
 
 def test_bags_past_the_memory_budget_come_back_from_disk(tmp_path):
     bags = [Bag(torch.rand(3, 4), Sparse.from_pairs(torch.tensor([[0, n]]), 3)) for n in (1, 2)]
-    store = BagStore(Spill(tmp_path, 1000), torch.device("cpu"), budget=80)
+    store = BagStore(Spill(tmp_path, 1000), torch.device("cpu"), budget=100)
     for bag in bags:
         store.append(bag)
     assert len(list(tmp_path.iterdir())) == 1

@@ -56,6 +56,7 @@ def test_folds_are_stratified_cover_everyone_and_change_with_the_seed():
     assert {tuple(fold) for fold in first} != {tuple(fold) for fold in second}
 
 
+@pytest.mark.slow
 def test_the_command_scores_out_of_fold_calls_and_writes_them(cohort, tmp_path):
     (config := tmp_path / "c.toml").write_text("epochs = 3\nvalidation_share = 0.5")
     arguments = f"--method diffpool attention --folds 2 --repeats 2 --json --config {config}"
@@ -82,6 +83,7 @@ def test_the_command_scores_out_of_fold_calls_and_writes_them(cohort, tmp_path):
     assert "validation_share&nbsp;=&nbsp;0.5" in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
