@@ -1,6 +1,8 @@
 import cv2
 import numpy as np
 import pytest
+import tifffile
+import zarr
 from drawings import field, glass, write_photo, write_tiff
 from PIL import Image
 
@@ -53,6 +55,44 @@ def test_real_ink_is_left_out_and_the_tissue_stays(picture, preprocess, number):
     mask = kept(preprocess(enlarged(pixels), 7.5), pixels)
     assert mask[ink].mean() <= 0.05
     assert mask[stain].mean() >= 0.97
+
+
+def test_a_thumbnail_with_no_pixel_size_keeps_the_edges_of_a_thin_core(shared, picture):
+    pixels = picture("artefacts/pen-060.jpg")
+    ink, stain = ink_and_stain(pixels)
+    mask = kept(hg.find_patches(shared / "data/artefacts/pen-060.jpg"), pixels)
+    assert mask[ink].mean() <= 0.05 < 0.97 <= mask[stain].mean()
+
+
+@pytest.mark.parametrize(
+    ("tissue", "colour", "opacity"),
+    [
+        ("skin", (220, 30, 30), 1),
+        ("skin", (15, 15, 15), 1),
+        ("skin", (0, 150, 60), 0.6),
+        ("colon", (120, 30, 160), 1),
+        ("colon", (120, 30, 160), 0.6),
+    ],
+)
+def test_a_ring_takes_no_stain_of_its_hue_with_it(shared, preprocess, tissue, colour, opacity):
+    if tissue == "skin":
+        pixels = tifffile.imread(shared / "data/slides/cmu-1-small-region.svs")
+        pixels = cv2.resize(pixels, (740, 989), interpolation=cv2.INTER_AREA)
+    else:
+        paths = sorted((shared / "data/colon-tiles").rglob("*.jpg"))[-16:]
+        tiles = np.reshape([np.asarray(Image.open(path)) for path in paths], (4, 4, 224, 224, 3))
+        pixels = np.hstack(np.hstack(tiles))
+    ring = cv2.circle(np.zeros(pixels.shape[:2], np.float32), (370, 490), 247, 1, 30)
+    cover = opacity * cv2.GaussianBlur(ring, (0, 0), 1)[..., None]
+    mask = kept(preprocess(np.uint8(pixels * (1 - cover) + cover * colour), 1.5), pixels)
+    stain = (pixels[..., 1] < 180) & (cv2.dilate(ring, np.ones((13, 13))) == 0)
+    assert mask[ring > 0].mean() <= 0.05 < 0.97 <= mask[stain].mean()
+
+
+def test_a_needle_core_as_even_as_a_stroke_is_tissue(picture, preprocess):
+    pixels = glass(600, 600)
+    pixels[290:310, 30:580] = picture("artefacts/pen-315.jpg")[350:370, 150:700]
+    assert kept(preprocess(pixels, 10), pixels)[290:310, 30:580].mean() >= 0.97
 
 
 @pytest.mark.parametrize(
@@ -129,6 +169,23 @@ def test_tissue_amid_zeros_is_brightfield_however_little_glass_was_scanned(prepr
     assert not tissue.dark
     assert tissue.mask.sum() == pytest.approx(56**2, rel=0.08)
     assert tissue.left_out[0, 0] == Artefact.UNSCANNED
+
+
+def test_chunks_of_an_ome_zarr_that_were_never_written_are_unscanned(tmp_path):
+    group = zarr.open_group(path := tmp_path / "a.ome.zarr", mode="w", zarr_format=2)
+    level = group.create_array("0", shape=(3, 1500, 2000), chunks=(3, 256, 256), dtype="u1")
+    level[:, 340:908, 740:1308] = glass(568, 568).transpose(2, 0, 1)
+    level[:, 400:848, 800:1248] = field().transpose(2, 0, 1)
+    axes = [{"name": "c"}, *({"name": name, "unit": "micrometer"} for name in "yx")]
+    steps = [{"type": "scale", "scale": [1, 0.5, 0.5]}]
+    levels = [{"path": "0", "coordinateTransformations": steps}]
+    group.attrs["multiscales"] = [{"axes": axes, "datasets": levels}]
+    tissue = hg.find_patches(path).tissue
+    assert not tissue.dark
+    assert tissue.mask.sum() == pytest.approx(56**2, rel=0.08)
+    assert (tissue.left_out == Artefact.UNSCANNED).mean() == pytest.approx(
+        1 - 568**2 / 3e6, abs=0.01
+    )
 
 
 @pytest.mark.slow

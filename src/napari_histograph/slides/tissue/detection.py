@@ -29,15 +29,14 @@ from napari_histograph.slides.tissue.coverslip import find_edges
 from napari_histograph.slides.tissue.fat import CELL_MICRONS, find_fat
 from napari_histograph.slides.tissue.ink import find_ink
 from napari_histograph.slides.tissue.masks import Mask as Mask
-from napari_histograph.slides.tissue.masks import eroded, extremes, stretched, without_small
-from napari_histograph.slides.tissue.strokes import find_strokes
+from napari_histograph.slides.tissue.masks import eroded, extremes, grown, stretched, without_small
 
 _FINEST_MPP, _LONGEST_SIDE, _VIEW_SIDE = 4, 3072, 1024
 # Grey levels, of 255.
 _STAIN_LIMITS = (9, 16)
 _GREY_LIMITS = (20, 40)
 _SIGNAL_LIMITS = (8, 20)
-_DARK, _PALE = 60, 215
+_COLOURED, _DARK, _PALE = 30, 60, 215
 # Pixels of the mask.
 _SPECK, _MARK, _HOLE = 12, 20, 200
 _LUMEN_MICRONS = 250
@@ -85,10 +84,8 @@ def find_tissue(slide: Slide, background: Background = "auto") -> Tissue:
     # In a small image, the mask would blur pen strokes away.
     finest = min(downsample, max(side / _VIEW_SIDE, 1))
     picture = slide.overview(finest)
-    coarse, view = (
-        _shrunk(picture, downsample / finest),
-        _shrunk(picture, side / finest / _VIEW_SIDE),
-    )
+    coarse = _shrunk(picture, downsample / finest)
+    view = _shrunk(picture, side / finest / _VIEW_SIDE)
     fill = find_fill(view)
     small = min(coarse, view, key=np.size)
     unscanned = stretched(fill, small.shape)
@@ -98,11 +95,14 @@ def find_tissue(slide: Slide, background: Background = "auto") -> Tissue:
     least = max(_MARK * view.size / coarse.size, view[..., 0].size / 10_000)
     artefacts = _artefacts(slide, _whitened(view, glass, fill), fill, least)
     hidden = _spread(artefacts, picture.shape) != 0
-    clean = _shrunk(_whitened(picture, glass, hidden), downsample / finest)
-    mask = _stained(clean, mpp * downsample, is_grey(small))
+    clean = _whitened(picture, glass, hidden)
+    mask = _stained(_shrunk(clean, downsample / finest), mpp * downsample, is_grey(small))
     if not np.isin(artefacts, (Artefact.INK, Artefact.COVERSLIP_EDGE)).any():
         hidden = stretched(hidden, mask.shape)
-    return Tissue(stretched(mask, hidden.shape) & ~hidden, glass=glass, artefacts=artefacts)
+    elif mask.shape != hidden.shape:  # The finer picture shows where the tissue ends, too.
+        stain = cv2.subtract(*extremes(clean)) > _COLOURED
+        mask = stretched(mask, stain.shape) | (stretched(grown(mask, 1), stain.shape) & stain)
+    return Tissue(mask & ~hidden, glass=glass, artefacts=artefacts)
 
 
 def _shrunk(picture: Pixels, factor: float) -> Pixels:
@@ -123,9 +123,8 @@ def _whitened(picture: Pixels, glass: NDArray[np.float64], hidden: Mask) -> Pixe
 def _artefacts(slide: Slide, view: Pixels, fill: Mask, least: float) -> NDArray[np.uint8]:
     found = np.zeros(fill.shape, np.uint8)
     edges = find_edges(view)
-    view = np.where(edges[..., None], np.uint8(GLASS), view)
-    ink = find_ink(slide, view, least)
-    found[ink | find_strokes(view, ink)] = Artefact.INK
+    view[edges] = GLASS
+    found[find_ink(slide, view, least)] = Artefact.INK
     found[edges] = Artefact.COVERSLIP_EDGE
     found[fill] = Artefact.UNSCANNED
     return found

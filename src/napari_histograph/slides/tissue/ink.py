@@ -10,12 +10,15 @@ import cv2
 import numpy as np
 
 from napari_histograph.slides.slide import Pixels, Slide
-from napari_histograph.slides.tissue.marks import Mark, Pen, View
+from napari_histograph.slides.tissue import masks
+from napari_histograph.slides.tissue.marks import SMOOTH, Mark, Pen, View
 from napari_histograph.slides.tissue.masks import Mask, closed, distance_to, grown, joined_to
+from napari_histograph.slides.tissue.strokes import find_strokes
 
 _MOST_MARKS, _SPECK, _BLACK = 60, 12, 60  # A count, pixels, and a grey level.
 _MOST = 0.25  # Of all that has their colour: marks that make up less may be a stain's.
-_RARE = 0.05  # Of all that is not glass.
+_FIT = 0.6  # Of the nib's width.
+_STAIN, _RARE, _AMID_STAIN = 0.2, 4e-5, 0.3  # Of a shade by the ink, of tissue, and of neighbours.
 
 Spans = tuple[tuple[int, int, int], ...]
 # Spans of OpenCV's hue, which is half the angle, and the saturation from which each may be ink. The
@@ -39,11 +42,12 @@ def find_ink(slide: Slide, picture: Pixels, least: float) -> Mask:
             continue
         marks = list(_marks(view, pen))
         sure = [mark for mark in marks if mark.area >= least and mark.is_ink()]
-        if not pen.like_tissue and sum(mark.area for mark in sure) < _MOST * pen.strong.sum():
-            sure = [mark for mark in sure if mark.stands_out()]  # The rest may be nuclei.
+        if not pen.like_tissue and 0 < sum(mark.area for mark in sure) < _MOST * pen.strong.sum():
+            marks = [mark for mark in marks if mark.stands_out()]  # The rest may be nuclei.
+            sure = [mark for mark in sure if mark in marks]
         if sure:
             ink |= _with_rim(sure + [mark for mark in marks if mark.is_trace(sure[0])])
-    return ink
+    return ink | find_strokes(view, ink)
 
 
 def _pens(view: View) -> Iterator[Pen]:
@@ -76,22 +80,37 @@ def _marks(view: View, pen: Pen) -> Iterator[Mark]:
         if area < _SPECK:
             return
         room = 8 + min(width, height) // 3
-        box = np.s_[
-            max(top - room, 0) : top + height + room, max(left - room, 0) : left + width + room
-        ]
+        x, y = max(left - room, 0), max(top - room, 0)
+        box = np.s_[y : top + height + room, x : left + width + room]
         yield Mark(view, pen, box, labels[box] == label, area)
 
 
 def _with_rim(marks: list[Mark]) -> Mask:
-    """One pen's marks, what fades out from them, and a margin. The first shows the nib's width."""
-    pen, reach = marks[0].pen, marks[0].reach
-    ink = np.zeros_like(pen.strong)
+    """One pen's marks, what fades out from them, and a margin. The first shows the nib's width.
+
+    A stain of the pen's hue may touch a mark, or pass for a trace. So where the nib does not fit,
+    only the ink's own shades are taken.
+    """
+    view, pen, reach = marks[0].view, marks[0].pen, marks[0].reach
+    marked, rim = np.zeros_like(pen.strong), 4 + 1.5 * reach
     for mark in marks:
-        ink[mark.box] |= mark.mask
-    tinted = pen.faint | pen.strong
-    if pen.like_tissue and (tinted & ~ink).sum() < _RARE * (~marks[0].view.glass).sum():
-        # No stain has this colour here, so a stroke that runs dry is followed across its gaps.
-        ink = closed(ink | (tinted & joined_to(ink, grown(ink | tinted, reach / 2))), reach / 2)
-    else:
-        ink = joined_to(ink, ink | (tinted & (distance_to(ink) <= 4 + 1.5 * reach)))
+        marked[mark.box] |= mark.mask
+    ink = masks.swept(marked & pen.strong, _FIT * reach)
+    near, bare = distance_to(ink) <= rim, grown(masks.opened(view.glass, reach / 2), 1.5 * reach)
+    beside = distance_to(marked) <= rim
+    cells = (view.texture > SMOOTH) & ~(near | marked | (bare & beside))
+    own = _own_shades(view, pen.faint | pen.strong, near, cells)
+    ink |= joined_to(marked, own & beside)
+    if pen.like_tissue:  # Less of its colour counts as strong, so it is followed where it runs dry.
+        ink |= own & joined_to(ink, grown(ink | own, reach / 2))
+        ink |= closed(ink, reach / 2) & bare
     return distance_to(closed(ink, 2)) <= min(1.5 + reach / 8, 4)
+
+
+def _own_shades(view: View, tinted: Mask, near: Mask, tissue: Mask) -> Mask:
+    """The tinted pixels whose shades are found `near` the ink, and hardly in `tissue`."""
+    shades = np.ravel_multi_index(tuple(view.picture[tinted].T // 16), (16, 16, 16))
+    here, there = (np.bincount(shades[part[tinted]], minlength=16**3) for part in (near, tissue))
+    stain = np.zeros_like(tinted)
+    stain[tinted] = (there > _STAIN * here + _RARE * np.count_nonzero(tissue))[shades]
+    return tinted & ~stain & (masks.density(stain, 3) < _AMID_STAIN)

@@ -13,19 +13,13 @@ from numpy.typing import NDArray
 
 from napari_histograph.settings import DEFAULT_MPP
 from napari_histograph.slides.slide import Level, Pixels, Slide
-from napari_histograph.slides.tissue.masks import (
-    Mask,
-    contrast,
-    density,
-    distance_to,
-    extremes,
-    opened,
-)
+from napari_histograph.slides.tissue import masks
+from napari_histograph.slides.tissue.masks import Mask, contrast, distance_to, extremes, share_of
 
 _LOOKS, _LOOK_PIXELS, _LOOK_MPP = 7, 24, 2.0
 # Grey levels: between the neighbouring pixels of a flat mark; and where glass and dense ink end.
 _FLAT, _GLASS, _DOT = 10, 228, 80
-_SMOOTH, _STREAKED = 4, 12  # The texture of wet ink, and of dry.
+SMOOTH, _STREAKED = 4, 12  # The texture of wet ink, and of dry.
 _DIMMED = 0.6  # Of the texture beside a mark.
 # Shares of a mark's surroundings.
 _ON_GLASS, _MOSTLY_GLASS, _ONLY_GLASS, _STRAY = 0.3, 0.5, 0.85, 0.1
@@ -51,31 +45,19 @@ class Pen:
     like_tissue: bool
 
 
-@dataclass(frozen=True, eq=False)
 class View:
     """The whole of `slide`, with white glass."""
 
-    slide: Slide
-    picture: Pixels
-
-    @cached_property
-    def low(self) -> Pixels:
-        return extremes(self.picture)[1]
-
-    @cached_property
-    def glass(self) -> Mask:
-        return self.low >= _GLASS
-
-    @cached_property
-    def grey(self) -> Pixels:
-        return cv2.cvtColor(self.picture, cv2.COLOR_RGB2GRAY)
+    def __init__(self, slide: Slide, picture: Pixels) -> None:
+        self.slide, self.picture, self.low = slide, picture, extremes(picture)[1]
+        self.glass, self.grey = self.low >= _GLASS, cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
 
     @cached_property
     def texture(self) -> NDArray[np.float32]:
         """Grey levels per pixel in the smoothest direction: ink is streaked along a stroke."""
         return 255 * np.sqrt(cv2.cornerMinEigenVal(self.grey, 5).clip(min=0))
 
-    def close_texture(self, points: NDArray[np.int64], reach: float) -> float:
+    def close_texture(self, points: NDArray[np.number], reach: float) -> float:
         """At a power that shows cells, within `reach` of a few of these rows and columns."""
         scale = self.slide.width / self.picture.shape[1]
         room = 1.4 * reach * scale
@@ -127,12 +109,11 @@ class Mark:
         alike = float(self.colour @ of.colour) >= _ALIKE
         if self.pen.like_tissue:
             stroke = self.length >= _STROKE and self.reach >= of.reach / 3
-            return alike and (stroke or self.on_glass >= _ON_GLASS)
+            over = self._dims_tissue() if stroke else self._is_dot() and self._is_flat()
+            return alike and (over or self.on_glass >= _ON_GLASS)
         solid = self.reach > _HAIRLINE and self.texture <= self.texture_beside
-        no_section = self.reach <= of.reach / 2 or self.texture <= _SMOOTH
-        return (self.on_glass >= _ONLY_GLASS and no_section) or (
-            solid and (alike or self._is_flat())
-        )
+        no_section = self.reach <= of.reach / 2 or self.texture <= SMOOTH
+        return (self.on_glass >= _ONLY_GLASS and no_section) or (solid and alike)
 
     def stands_out(self) -> bool:
         return self._span >= _LONG_SPAN or self.on_glass >= _ONLY_GLASS
@@ -146,19 +127,17 @@ class Mark:
         return bool(filled < _ROUND and self.reach > 1.5 * _HAIRLINE and self._dims(_DIMMED))
 
     def _is_flat(self) -> bool:
-        return self.texture <= _SMOOTH and self._close_texture(self._inside) <= _FLAT
+        return self.texture <= SMOOTH and self._close_texture(self._inside) <= _FLAT
 
     def _dims_tissue(self) -> bool:
         return self.evenness >= _EVEN and self._dims(_DIMMED if self.pen.like_tissue else 1)
 
     def _dims(self, share: float) -> bool:
         beside = self._around & ~self.view.glass[self.box]
-        return (
-            self.on_glass < _ONLY_GLASS
-            and bool(beside.any())
-            and self.texture <= self.texture_beside * share
-            and self._close_texture(self._inside) <= max(self._close_texture(beside), _FLAT)
-        )
+        if self.on_glass >= _ONLY_GLASS or not beside.any():
+            return False
+        dim = self.texture <= self.texture_beside * share
+        return dim and self._close_texture(self._inside) <= max(self._close_texture(beside), _FLAT)
 
     def _close_texture(self, where: Mask) -> float:
         corner = np.array([side.start for side in self.box])
@@ -166,7 +145,7 @@ class Mark:
 
     @cached_property
     def _depths(self) -> NDArray[np.float32]:
-        return distance_to(~np.pad(self.mask, 1))[1:-1, 1:-1]
+        return masks.depths(self.mask)
 
     @cached_property
     def reach(self) -> float:
@@ -187,8 +166,8 @@ class Mark:
     def evenness(self) -> float:
         """How little of it changes when its outline is smoothed. A stain's outline is ragged."""
         strong = self.mask & self.pen.strong[self.box]
-        smooth = density(self.mask, self.reach) > 0.5
-        return self._share(smooth & strong, smooth | strong)
+        smooth = masks.density(self.mask, self.reach) > 0.5
+        return share_of(smooth | strong, smooth & strong)
 
     @cached_property
     def colour(self) -> NDArray[np.float64]:
@@ -207,19 +186,15 @@ class Mark:
         away = distance_to(self.mask)
         return (away > 2 + self.reach / 2) & (away <= 6 + self.reach)
 
-    def _share(self, mask: Mask, of: Mask) -> float:
-        return int(np.count_nonzero(mask & of)) / max(int(np.count_nonzero(of)), 1)
-
     @cached_property
     def on_glass(self) -> float:
-        return self._share(
-            opened(self.view.glass[self.box], 1), self._around & ~self.pen.strong[self.box]
-        )
+        beside = self._around & ~self.pen.strong[self.box]
+        return share_of(beside, masks.opened(self.view.glass[self.box], 1))
 
     @cached_property
     def stray(self) -> float:
         """The share of its surroundings that has its colour."""
-        return self._share(self.pen.strong[self.box], self._around)
+        return share_of(self._around, self.pen.strong[self.box])
 
     @cached_property
     def texture(self) -> float:

@@ -40,6 +40,19 @@ def distance_to(mask: Mask) -> NDArray[np.float32]:
     return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 5)
 
 
+def depths(mask: Mask) -> NDArray[np.float32]:
+    return distance_to(~np.pad(mask, 1))[1:-1, 1:-1]
+
+
+def share_of(whole: Mask, part: Mask) -> float:
+    return int(np.count_nonzero(whole & part)) / max(int(np.count_nonzero(whole)), 1)
+
+
+def swept(mask: Mask, radius: float) -> Mask:
+    """The part of it that a round nib can cover without leaving it."""
+    return distance_to(distance_to(~mask) > radius) <= radius
+
+
 def stretched(mask: Mask, shape: tuple[int, ...]) -> Mask:
     if not mask.any():
         return np.zeros(shape[:2], bool)
