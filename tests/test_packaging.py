@@ -45,7 +45,7 @@ def test_the_wheel_has_the_whole_package_and_no_data_or_tests(wheel, distributio
 
     packed = {path for path in files(wheel) if not path.parts[0].endswith(".dist-info")}
     assert packed == files(ROOT / "src")
-    assert {path.suffix for path in packed} == {".py", ".typed", ".yaml", ".html"}
+    assert {path.suffix for path in packed} == {".py", ".pyi", ".typed", ".yaml", ".html"}
 
 
 def test_napari_finds_a_manifest_whose_commands_all_exist(wheel, distribution):

@@ -1,8 +1,10 @@
-"""Progress and cancellation, shared by the command line, the widgets and scripts."""
+"""Progress, previews and cancellation, shared by the command line, the widgets and scripts."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from threading import Event
+from typing import Generic, TypeVar
 
 from napari_histograph.errors import Cancelled
 
@@ -68,3 +70,27 @@ class Progress:
     def silent(self) -> "Progress":
         """For a short step that would send the bar backwards. It can still be stopped."""
         return Progress(stop=self.stop)
+
+
+T = TypeVar("T")
+
+
+_LEAST_SECONDS = 1.5
+
+
+# The work goes on for this many times what the last preview took, so previews cost about 3%.
+_WORK_PER_PREVIEW = 30
+
+
+class Preview(Generic[T]):
+    """Offer it news as often as there is any. It builds and shows some only now and then."""
+
+    def __init__(self, show: Callable[[T], None] | None = None) -> None:
+        self._show, self._due = show, time.monotonic() + _LEAST_SECONDS
+
+    def offer(self, build: Callable[[], T], now: bool = False) -> None:
+        start = time.monotonic()
+        if self._show and (now or start >= self._due):
+            self._show(build())
+            end = time.monotonic()
+            self._due = end + max(_LEAST_SECONDS, _WORK_PER_PREVIEW * (end - start))

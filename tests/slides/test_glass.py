@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 from drawings import field, glass, on_glass, write_tiff
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import napari_histograph as hg
@@ -16,6 +16,7 @@ from napari_histograph.slides.tissue.glass import Glass
 
 
 @given(st.floats(0, 2 * np.pi), st.integers(-20, 40), st.sampled_from([64, 112, 225]))
+@example(4.71875, -13, 64)
 def test_a_square_at_an_edge_is_left_with_tissue_alone(angle, offset, side):
     ys, xs = np.indices((336, 336)) - 168
     tissue = xs * np.cos(angle) + ys * np.sin(angle) < offset
@@ -23,7 +24,7 @@ def test_a_square_at_an_edge_is_left_with_tissue_alone(angle, offset, side):
     square = cv2.resize(picture[112:224, 112:224], (side, side), interpolation=cv2.INTER_NEAREST)
     squares = square[None].copy()
     Glass(tissue[4::8, 4::8].copy(), 336, 336).cover(np.array([[112.0, 112.0]]), 112, squares)
-    assert np.mean(squares == 255) < 0.002  # Cells and pixels do not quite line up.
+    assert squares.max() < 255
     assert np.mean(squares[0] == square) > 0.6 * tissue[112:224, 112:224].mean()
 
 

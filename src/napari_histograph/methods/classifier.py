@@ -13,8 +13,7 @@ from napari_histograph.methods.pooling.method import PoolingPredictor
 from napari_histograph.methods.tiles.method import TilePredictor
 from napari_histograph.models.card import TileMetadata, read_card
 from napari_histograph.models.outliers import is_outlier
-from napari_histograph.preview import Preview
-from napari_histograph.progress import Progress
+from napari_histograph.progress import Preview, Progress
 from napari_histograph.results.fusion import RULES
 from napari_histograph.results.result import (
     CLOSE_CALL,

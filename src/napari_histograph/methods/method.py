@@ -11,8 +11,7 @@ from napari_histograph.features.sources import Source
 from napari_histograph.methods.linear.start import LinearStart
 from napari_histograph.models.card import GraphMetadata, TileMetadata
 from napari_histograph.models.outliers import OutlierDetector
-from napari_histograph.preview import Preview
-from napari_histograph.progress import Progress
+from napari_histograph.progress import Preview, Progress
 from napari_histograph.results.result import Result
 from napari_histograph.settings import TrainConfig
 from napari_histograph.training.metrics import Cost

@@ -17,8 +17,7 @@ from napari_histograph.features.sources import open_source
 from napari_histograph.files.atomic import require_writable
 from napari_histograph.files.discovery import find_slides, unique_names
 from napari_histograph.keywords import takes
-from napari_histograph.preview import Preview
-from napari_histograph.progress import Progress
+from napari_histograph.progress import Preview, Progress
 from napari_histograph.results.result import PartialFeatures, Result
 from napari_histograph.settings import ExtractSettings, Settings, resolve
 from napari_histograph.slides.tissue.detection import Tissue

@@ -5,16 +5,12 @@ from datetime import datetime
 from pathlib import Path
 
 from napari_histograph.cohort.names import spelling_key
-from napari_histograph.errors import (
-    SettingsError,
-)
+from napari_histograph.errors import SettingsError
 from napari_histograph.files.discovery import tidy
 from napari_histograph.results.result import Call, Result
 from napari_histograph.results.review import Decision, Status
 from napari_histograph.results.storage import reviews
-from napari_histograph.results.storage.result_folder import (
-    load_result,
-)
+from napari_histograph.results.storage.result_folder import load_result
 from napari_histograph.results.storage.worklist import latest, read_item
 
 

@@ -30,8 +30,7 @@ from napari_histograph.methods.pooling.training import MOST_SEEN_WHOLE, PoolingM
 from napari_histograph.models.card import GraphMetadata, ModelCard
 from napari_histograph.models.normal_class import candidates
 from napari_histograph.models.weights import load_weights
-from napari_histograph.preview import Preview
-from napari_histograph.progress import Progress
+from napari_histograph.progress import Preview, Progress
 from napari_histograph.results.result import FeatureSet, PartialFeatures, Provenance, Result
 from napari_histograph.settings import Extraction, GraphSettings, Runtime, TrainConfig
 from napari_histograph.training.cost import cost_of

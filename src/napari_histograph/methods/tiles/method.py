@@ -25,8 +25,7 @@ from napari_histograph.methods.tiles.voter import Voter, batch_length
 from napari_histograph.models.card import ModelCard, TileMetadata, read_card
 from napari_histograph.models.normal_class import candidates, find_normal_class
 from napari_histograph.models.weights import load_weights
-from napari_histograph.preview import Preview
-from napari_histograph.progress import Progress
+from napari_histograph.progress import Preview, Progress
 from napari_histograph.results.fusion import Probabilities, fuse_slide
 from napari_histograph.results.result import Result, Votes
 from napari_histograph.settings import HCGCNSettings, Runtime, TrainConfig

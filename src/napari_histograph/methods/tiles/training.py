@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from napari_histograph.methods.layers import last_linear
 from napari_histograph.methods.linear.start import LinearStart
 from napari_histograph.methods.tiles.augmentation import augment
+from napari_histograph.methods.tiles.replay import replayed
 from napari_histograph.methods.tiles.store import TileStore
 from napari_histograph.methods.tiles.voter import Voter
 from napari_histograph.progress import Progress
@@ -19,7 +20,6 @@ from napari_histograph.settings import TrainConfig
 from napari_histograph.slides.tiling.grid import Integers
 from napari_histograph.training.module import Batch
 from napari_histograph.training.randomness import seed_dropout
-from napari_histograph.training.replay import replayed
 from napari_histograph.training.task import Predictions
 
 _FIELDS_AN_EPOCH = 8

@@ -70,21 +70,23 @@ def _mirror(pixels: Pixels, tissue: Mask) -> None:
 
     Mirroring each pixel in its nearest edge would smear the texture, which a network notices.
     """
-    side = len(pixels)
+    # For each axis and cell, the sign and the offset that lead from a place in it to its source.
+    ways = np.zeros((2, 2, _CELLS, _CELLS), np.float32)
+    ways[:, 0] = 1
     for _ in range(_MIRRORS):
         if tissue.all() or not tissue.any():
-            return
+            break
         known = tissue.astype(np.float32)
         gains = [np.bincount(_LINES, ((1 - each) @ each.T).ravel()) for each in (known, known.T)]
         axis, line = divmod(int(np.argmax(gains)), 2 * _CELLS - 1)
         sources = line - np.arange(_CELLS)
         inside = np.expand_dims((sources >= 0) & (sources < _CELLS), 1 - axis)
         gained = tissue.take(sources, axis, mode="clip") & inside & ~tissue
-        mirrored = pixels.take(
-            round((line + 1) * side / _CELLS) - 1 - np.arange(side), axis, mode="clip"
-        )
-        where = cv2.resize(
-            gained.view(np.uint8), (side, side), interpolation=cv2.INTER_NEAREST_EXACT
-        )
-        cv2.copyTo(mirrored, where, pixels)
-        tissue = tissue | gained
+        folded = ways.take(sources, 2 + axis, mode="clip")
+        folded[axis] = -folded[axis, 0], folded[axis, 1] + folded[axis, 0] * (line + 1)
+        ways, tissue = np.where(gained, folded, ways), tissue | gained
+    scale = len(pixels) / _CELLS
+    places = (np.arange(len(pixels), dtype=np.float32) + 0.5) / scale
+    down, across = ways.take(places.astype(int), 2).take(places.astype(int), 3)
+    xs, ys = across[0] * places + across[1], down[0] * places[:, None] + down[1]
+    pixels[:] = cv2.remap(pixels, xs * scale - 0.5, ys * scale - 0.5, cv2.INTER_NEAREST)
