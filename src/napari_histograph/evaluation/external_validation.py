@@ -17,14 +17,7 @@ from napari_histograph.methods.prediction import PredictionJob
 from napari_histograph.models.card import ModelCard
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import UNFAMILIAR, Call, Result, require_same_classes
-from napari_histograph.results.storage.study import (
-    holds_another_study,
-    note_patients,
-    possible_names,
-    require_own_folder,
-    set_aside,
-    update_predictions,
-)
+from napari_histograph.results.storage import study
 from napari_histograph.training.task import Classification
 
 
@@ -42,21 +35,23 @@ def validate_externally(
     marks = {mark for card in cards.values() for mark in card.seen}
     unseen = _unseen(_in_the_models_words(cohort, first), marks)
     paths = [record.slide for record in unseen.records]
-    unseen = unseen.named(map(next, map(possible_names, unique_names(paths), paths)))
+    unseen = unseen.named(map(next, map(study.possible_names, unique_names(paths), paths)))
     titles = dict(zip(cards, unique_names([model.resolve() for model in cards]), strict=True))
     called, said = unseen, {}
     for model, card in cards.items():
         results = folder / f"results-{titles[model]}"
         if not overwrite:
-            require_own_folder(results, card.identity, card.classes)
-        if holds_another_study(results, {record.name: record.header for record in unseen.records}):
+            study.require_own_folder(results, card.identity, card.classes)
+        if study.holds_another_study(
+            results, {record.name: record.header for record in unseen.records}
+        ):
             if not overwrite:
                 raise OccupiedError(results, "holds the results of other slides")
-            set_aside(results)
+            study.set_aside(results)
         prediction = PredictionJob(model, results, overwrite, cohort.settings)
         called, calls = _call(called, prediction, progress)
-        update_predictions(results, list(calls))
-        note_patients(results, {record.name: record.patient for record in called.records})
+        study.update_predictions(results, list(calls))
+        study.note_patients(results, {record.name: record.patient for record in called.records})
         said[titles[model]] = card, calls, results
     task = Classification.of(called, first.classes)
     trials = {

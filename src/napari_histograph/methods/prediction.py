@@ -9,12 +9,7 @@ from napari_histograph.files.identity import same_slide
 from napari_histograph.methods.classifier import Classifier
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import Call, Result
-from napari_histograph.results.storage.result_folder import (
-    holds_result,
-    intact_record,
-    load_result,
-    save_result,
-)
+from napari_histograph.results.storage import result_folder
 from napari_histograph.results.storage.study import holds_another_slide, possible_names
 from napari_histograph.settings import Runtime
 
@@ -39,17 +34,17 @@ class PredictionJob:
         with locked(self._folder):  # Another run may have taken the place meanwhile.
             place, finished = self._look(name, result)
             if not finished:
-                save_result(called, place, thumbnail)
+                result_folder.save_result(called, place, thumbnail)
         return place.name, finished or called.require_call()
 
     def _look(self, name: str, result: Result) -> tuple[Path, Call | None]:
         """Where the result goes, and its call if it is already there."""
         slide = result.slide
         for place in map(self._folder.joinpath, possible_names(name, slide.path)):
-            held = holds_result(place)  # First, since another run may be saving here.
+            held = result_folder.holds_result(place)  # First, since another run may be saving here.
             if not holds_another_slide(place, slide):
                 break
-        if (record := intact_record(place)) and (
+        if (record := result_folder.intact_record(place)) and (
             not self._overwrite and self._stands(place, result)
             if record.format_version == 1
             else record.call.key == self._classifier.key(result)
@@ -63,7 +58,7 @@ class PredictionJob:
 
     def _stands(self, place: Path, result: Result) -> bool:
         """Whether a result of version 1 differs only by how its release found tissue."""
-        old, slide = load_result(place), result.slide
+        old, slide = result_folder.load_result(place), result.slide
         saved = max(path.stat().st_mtime for path in place.iterdir())
         return (
             not (old.region or old.tissue.repainted)

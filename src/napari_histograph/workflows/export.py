@@ -32,18 +32,8 @@ from napari_histograph.rendering.figure import backdrop, draw_figure, write_png
 from napari_histograph.rendering.layers import layers_of, main_layer
 from napari_histograph.rendering.layers.layer import Layer
 from napari_histograph.results.result import Call, Result
-from napari_histograph.results.storage import reviews
+from napari_histograph.results.storage import reviews, study
 from napari_histograph.results.storage.result_folder import holds_result, save_result, write_parts
-from napari_histograph.results.storage.study import (
-    holds_another_slide,
-    holds_another_study,
-    name_results,
-    read_records,
-    require_own_folder,
-    set_aside,
-    spare_reviewed,
-    update_predictions,
-)
 from napari_histograph.results.storage.worklist import worklist
 from napari_histograph.slides.slide import Pixels, Slide, SlideInfo
 from napari_histograph.workflows.review import reopen
@@ -162,11 +152,16 @@ def export_all(
     if source and not _elsewhere(folder, source.parent):
         place = folder / source.name
     else:
-        place = folder / name_results(folder, [slide.path], lambda _: slide.fingerprint)[slide.path]
-        if source and not (place.exists() or holds_another_slide(folder / source.name, slide)):
+        place = (
+            folder
+            / study.name_results(folder, [slide.path], lambda _: slide.fingerprint)[slide.path]
+        )
+        if source and not (
+            place.exists() or study.holds_another_slide(folder / source.name, slide)
+        ):
             place = folder / source.name
         if overwrite:
-            spare_reviewed(place, slide.path, lambda _: slide.fingerprint)
+            study.spare_reviewed(place, slide.path, lambda _: slide.fingerprint)
     with _adding(folder, source and source.parent, result.require_call(), [place.name], overwrite):
         _export_slide(result, source, place, view, progress or Progress())
     return place
@@ -184,8 +179,8 @@ def export_folder(
         raise StorageError(f"{results}: holds no results.")
     failures, names = list(found.problems), [item.folder.name for item in found.items]
     slides = {item.folder.name: item.slide for item in found.items}
-    if overwrite and _elsewhere(folder, results) and holds_another_study(folder, slides):
-        set_aside(folder)
+    if overwrite and _elsewhere(folder, results) and study.holds_another_study(folder, slides):
+        study.set_aside(folder)
     with _adding(folder, results, found.items[0].call, names, overwrite):
         for index, name in enumerate(names):
             part = progress.part("Exporting", index, len(names))
@@ -207,7 +202,7 @@ def _adding(
     """Refuse to replace anything unasked. Afterwards, list whatever results were copied."""
     copied = _elsewhere(folder, results)
     if copied and not overwrite:
-        require_own_folder(folder, call.model, call.classes)
+        study.require_own_folder(folder, call.model, call.classes)
     for place in () if overwrite else (folder / name for name in names):
         if any(path.exists() for path in _files(place)) or (copied and holds_result(place)):
             raise OccupiedError(place, "already holds an export or a result")
@@ -215,9 +210,9 @@ def _adding(
         yield
     finally:
         if copied:
-            update_predictions(folder, names, (), call.classes)
+            study.update_predictions(folder, names, (), call.classes)
             known = reviews.patients_in(results) if results else {}
-            slides = (record.slide.fingerprint for record in read_records(folder).values())
+            slides = (record.slide.fingerprint for record in study.read_records(folder).values())
             reviews.add_patients(folder, {own: known[own] for own in slides if own in known})
 
 

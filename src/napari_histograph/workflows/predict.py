@@ -21,16 +21,8 @@ from napari_histograph.models.card import read_card
 from napari_histograph.models.weights import verify_weights
 from napari_histograph.progress import Progress
 from napari_histograph.results.result import Call, Region, Result
+from napari_histograph.results.storage import study
 from napari_histograph.results.storage.result_folder import read_record
-from napari_histograph.results.storage.study import (
-    PREDICTIONS,
-    is_outdated,
-    name_results,
-    note_patients,
-    require_own_folder,
-    spare_reviewed,
-    update_predictions,
-)
 from napari_histograph.settings import PredictSettings, Runtime, resolve
 from napari_histograph.slides.tissue.detection import Tissue
 
@@ -94,10 +86,10 @@ def predict(
     verify_weights(Path(model), card)
     require_writable(folder)
     if not overwrite:
-        require_own_folder(folder, card.identity, card.classes)
-    names = name_results(folder, paths, fingerprint_of)
+        study.require_own_folder(folder, card.identity, card.classes)
+    names = study.name_results(folder, paths, fingerprint_of)
     for path, name in names.items() if overwrite else ():
-        spare_reviewed(folder / name, path, fingerprint_of)
+        study.spare_reviewed(folder / name, path, fingerprint_of)
     make = partial(PredictionJob, Path(model).absolute(), folder.absolute(), overwrite)
     encoder = None if card.settings.votes else card.settings.encoder
     workload = Workload(make, settings, names, folder.absolute(), "Classifying", encoder)
@@ -108,16 +100,20 @@ def predict(
     finally:
         calls = dict(done[path] for path in paths if path in done)
         failed = {failure.path: names[failure.path] for failure in failures}
-        gone = [n for path, n in failed.items() if is_outdated(folder / n, path, fingerprint_of)]
+        gone = [
+            n for path, n in failed.items() if study.is_outdated(folder / n, path, fingerprint_of)
+        ]
         unfit = {names[f.path]: f.reason for f in failures if isinstance(f, UnfitError)}
-        update = partial(update_predictions, folder, calls, [*gone, *unfit], card.classes, unfit)
+        update = partial(
+            study.update_predictions, folder, calls, [*gone, *unfit], card.classes, unfit
+        )
         models = update() if calls or failures else 0
-        note_patients(folder, {name: patients[path] for path, (name, _) in done.items()})
+        study.note_patients(folder, {name: patients[path] for path, (name, _) in done.items()})
     return Predicted(calls, failures, list(_warnings(folder, calls, models)))
 
 
 def _warnings(folder: Path, names: Iterable[str], models: int) -> Iterator[str]:
     if models > 1:
-        yield f"{folder} holds the calls of {models} models. {PREDICTIONS} says which made each."
+        yield f"{folder} holds the calls of {models} models. {study.PREDICTIONS} says which made each."
     if old := sum(read_record(folder / name).format_version == 1 for name in names):
         yield f"Calls kept from an earlier Histograph: {old}. --overwrite brings them up to date."

@@ -6,14 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from napari_histograph.errors import ModelError, SettingsError
-from napari_histograph.features.encoders import texture
-from napari_histograph.features.encoders.catalogue import (
-    ENCODERS,
-    REPOSITORY,
-    TEXTURE,
-    EncoderSpec,
-    spec_of,
-)
+from napari_histograph.features.encoders import catalogue, texture
 from napari_histograph.features.encoders.weights import find_config, find_weights
 from napari_histograph.files.identity import checksum, digest, remembered_checksum
 
@@ -38,7 +31,7 @@ class Pretrained:
     """
 
     name: str
-    spec: EncoderSpec
+    spec: catalogue.EncoderSpec
     weights: Path | None = None
     input_size: int | None = None
     library: Literal["timm", "transformers"] = "timm"
@@ -54,12 +47,12 @@ class Pretrained:
 
 def look_up(name: str, weights: Path | None) -> Pretrained:
     """Download what is not on disk. `weights` is the user's own copy, if any."""
-    spec = spec_of(name)
-    if name == TEXTURE:
+    spec = catalogue.spec_of(name)
+    if name == catalogue.TEXTURE:
         return Pretrained(name, spec)
     if spec.timm_name:
         return Pretrained(spec.timm_name, spec, find_weights(f"timm/{spec.timm_name}", weights))
-    if repository := REPOSITORY.fullmatch(name):
+    if repository := catalogue.REPOSITORY.fullmatch(name):
         return _from_hub(repository[1], spec, weights)
     return _from_timm(name, spec, weights)
 
@@ -71,13 +64,15 @@ def read_config(path: Path) -> dict[str, Any]:
         raise ModelError(f"{path}: cannot be read as JSON ({error}). Fetch it again.") from error
 
 
-def _from_timm(name: str, spec: EncoderSpec, weights: Path | None) -> Pretrained:
+def _from_timm(name: str, spec: catalogue.EncoderSpec, weights: Path | None) -> Pretrained:
     import timm
 
     if name not in timm.list_pretrained() + timm.list_models():
-        known = (f"\n  {key}: {s.width} features; {s.licence}" for key, s in ENCODERS.items())
+        known = (
+            f"\n  {key}: {s.width} features; {s.licence}" for key, s in catalogue.ENCODERS.items()
+        )
         raise SettingsError(
-            f"There is no encoder called {name!r}. Use {TEXTURE}, a timm name, owner/name for a "
+            f"There is no encoder called {name!r}. Use {catalogue.TEXTURE}, a timm name, owner/name for a "
             f"model on huggingface.co, or one of these:{''.join(known)}"
         )
     config = timm.get_pretrained_cfg(name)
@@ -87,7 +82,7 @@ def _from_timm(name: str, spec: EncoderSpec, weights: Path | None) -> Pretrained
     return Pretrained(name, spec, find_weights(config.hf_hub_id, weights), side)
 
 
-def _from_hub(repository: str, spec: EncoderSpec, weights: Path | None) -> Pretrained:
+def _from_hub(repository: str, spec: catalogue.EncoderSpec, weights: Path | None) -> Pretrained:
     path = find_config(repository, "config.json", weights)
     config = read_config(path)
     if "AutoModel" in config.get("auto_map", ()):

@@ -3,13 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import (
-    EntryNotFoundError,
-    GatedRepoError,
-    LocalEntryNotFoundError,
-    RepositoryNotFoundError,
-)
+from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
 from napari_histograph.errors import ModelError
 
@@ -45,8 +39,8 @@ def _fetch(repository: str, names: Sequence[str], what: str) -> Path:
         except Exception as error:  # The hub's client, its HTTP library and the disk have theirs.
             if refusal := _refusal(error, repository):
                 raise ModelError(refusal) from error
-            unreached = isinstance(error, LocalEntryNotFoundError)
-            if isinstance(error, EntryNotFoundError) and not unreached:
+            unreached = isinstance(error, errors.LocalEntryNotFoundError)
+            if isinstance(error, errors.EntryNotFoundError) and not unreached:
                 continue
             cause = str(error).strip().partition("\n")[0] or type(error).__name__
             raise ModelError(
@@ -62,8 +56,8 @@ def _fetch(repository: str, names: Sequence[str], what: str) -> Path:
 
 def _refusal(error: Exception, repository: str) -> str:
     """Empty unless the hub said no. Its client reports some refusals as a failure to connect."""
-    page, gated = f"huggingface.co/{repository}", isinstance(error, GatedRepoError)
-    if isinstance(error, RepositoryNotFoundError) and not gated:
+    page, gated = f"huggingface.co/{repository}", isinstance(error, errors.GatedRepoError)
+    if isinstance(error, errors.RepositoryNotFoundError) and not gated:
         return (
             f"{page}: does not exist, or is private. Check the encoder's name, or sign in on this "
             "machine (hf auth login)."

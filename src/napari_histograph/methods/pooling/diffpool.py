@@ -6,12 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_histograph.features.neighbours import k_means
-from napari_histograph.methods.layers import (
-    Attention,
-    classifier_head,
-    last_linear,
-    patch_embedding,
-)
+from napari_histograph.methods import layers
 from napari_histograph.methods.pooling.adjacency import Adjacency, Sparse, even_shares
 from napari_histograph.methods.pooling.convolutions import Sage, coarsen, neighbourhood_mean
 from napari_histograph.methods.pooling.network import BagNetwork, Output, Pooling
@@ -60,7 +55,7 @@ class PaperDiffPool(BagNetwork):
             for level, count in enumerate(cluster_counts(settings))
         )
         self.last = Sage(width, width)
-        self.head = classifier_head(width, outputs)
+        self.head = layers.classifier_head(width, outputs)
 
     def pool(self, features: Tensor, adjacency: Sparse) -> Pooling:
         return self.units[0](features, adjacency)
@@ -120,13 +115,13 @@ class WeightedDiffPool(BagNetwork):
     def __init__(self, features: int, outputs: int, settings: NetworkSettings) -> None:
         super().__init__(features)
         width = settings.width
-        self.embed = patch_embedding(features, width)
-        self.attention = Attention(width)
+        self.embed = layers.patch_embedding(features, width)
+        self.attention = layers.Attention(width)
         self.units = nn.ModuleList(
             WeightedUnit(features, width, count) for count in cluster_counts(settings)
         )
         self.last = Sage(width, width)
-        self.head = classifier_head(width, outputs)
+        self.head = layers.classifier_head(width, outputs)
         self.linear = nn.Linear(features, outputs).requires_grad_(False)
         self.register_buffer("salience", torch.zeros(features))
 
@@ -136,7 +131,7 @@ class WeightedDiffPool(BagNetwork):
         self.salience.copy_(salience * self.deviation)
         self.linear.weight.copy_(weight * self.deviation)
         self.linear.bias.copy_(bias + weight @ self.mean)
-        for values in last_linear(self.head).parameters():
+        for values in layers.last_linear(self.head).parameters():
             values.zero_()
 
     def output_layers(self) -> list[nn.Linear]:

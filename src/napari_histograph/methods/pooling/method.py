@@ -10,15 +10,10 @@ from torch import nn
 
 from napari_histograph.cohort.checked import CheckedCohort, CheckedRecord, PatchSample
 from napari_histograph.errors import SettingsError
+from napari_histograph.features import extractor
 from napari_histograph.features.appearance import feature_appearance
 from napari_histograph.features.encoders.device import network_device, pick_device
 from napari_histograph.features.encoders.encoder import make_encoder
-from napari_histograph.features.extractor import (
-    FeatureExtractor,
-    provenance_of,
-    settings_of,
-    with_graph,
-)
 from napari_histograph.features.sources import Source
 from napari_histograph.files.cache import Spill
 from napari_histograph.methods.linear.exemplars import SHORTLIST
@@ -48,10 +43,10 @@ def _settled(cohort: CheckedCohort) -> tuple[TrainConfig, Provenance]:
     if spec is None:
         provenance = make_encoder(settings, settings).provenance
         return settings.config(encoding=provenance.encoding), provenance
-    stated = settings_of(spec)
+    stated = extractor.settings_of(spec)
     if not all(record.header.positioned for record in cohort.records):
         stated["graph"] = "feature"  # For all, or the kind of graph could tell the class.
-    return settings.config(**stated), provenance_of(spec)
+    return settings.config(**stated), extractor.provenance_of(spec)
 
 
 class PoolingMethod:
@@ -62,7 +57,7 @@ class PoolingMethod:
         if settings.start_from:
             raise SettingsError(f"{settings.method} cannot start from an earlier model.")
         self.config, self._provenance = _settled(cohort)
-        self._extractor = FeatureExtractor(self.config, settings, self._provenance)
+        self._extractor = extractor.FeatureExtractor(self.config, settings, self._provenance)
         self._device = pick_device(settings.device)
         self._bags = BagStore(spill, network_device(self._device))
         self._sampled = _EXAMPLES // len(cohort.records) + 1
@@ -72,7 +67,7 @@ class PoolingMethod:
         self, record: CheckedRecord, source: Source, result: Result, progress: Progress
     ) -> CheckedRecord:
         result = self._extractor.extract(source, result, progress)
-        result = with_graph(result, self.config, self._device, progress.silent())
+        result = extractor.with_graph(result, self.config, self._device, progress.silent())
         self._bags.append(Bag.of(result, self.config))
         assert result.features is not None
         grid, rows = result.grid, np.random.default_rng(0).permutation(len(result.grid))
@@ -156,7 +151,9 @@ class PoolingPredictor:
         self._config, self._metadata, width = card.settings, metadata, metadata.feature_count
         network = Ensemble(card.settings, width, len(card.classes), metadata.networks)
         self.detectors = load_weights(network, folder, card)
-        self._extractor = FeatureExtractor(card.settings, runtime, metadata.features, width)
+        self._extractor = extractor.FeatureExtractor(
+            card.settings, runtime, metadata.features, width
+        )
         self._device = pick_device(runtime.device)
         self._network = network.to(network_device(self._device)).eval()
 
@@ -188,7 +185,7 @@ class PoolingPredictor:
         return self._judge(described, self._config, progress.preliminary())
 
     def _judge(self, result: Result, settings: GraphSettings, progress: Progress) -> Called:
-        result = with_graph(result, settings, self._device, progress)
+        result = extractor.with_graph(result, settings, self._device, progress)
         progress.report("Classifying", 0)
         probabilities, explanation = explain(
             self._network, Bag.of(result, self._config), self._metadata.evidence_scale, progress

@@ -10,46 +10,40 @@ from numpy.typing import NDArray
 
 from napari_histograph.annotations.annotation import Annotation
 from napari_histograph.rendering import colours
+from napari_histograph.rendering.layers import layer
 from napari_histograph.rendering.layers.evidence import PatchMap
-from napari_histograph.rendering.layers.layer import (
-    LEFT_OUT,
-    PATCHES,
-    REGION,
-    TISSUE,
-    Category,
-    LabelMap,
-    Layer,
-)
 from napari_histograph.results.result import Result
 from napari_histograph.slides.tiling.patch_map import Raster
 from napari_histograph.slides.tissue.detection import Artefact
 
 
-def layers(result: Result) -> Iterator[Layer]:
-    yield TissueMask(TISSUE, "Tissue", result)
+def layers(result: Result) -> Iterator[layer.Layer]:
+    yield TissueMask(layer.TISSUE, "Tissue", result)
     if result.tissue.artefacts.any():
-        yield LeftOut(LEFT_OUT, "Left out", result)
+        yield LeftOut(layer.LEFT_OUT, "Left out", result)
     if result.region:
-        yield Box(REGION, "Region", result)
+        yield Box(layer.REGION, "Region", result)
     if not result.votes:
-        yield Chequerboard(PATCHES, "Patches", result, rank=0 if result.explanation else 1)
+        yield Chequerboard(layer.PATCHES, "Patches", result, rank=0 if result.explanation else 1)
 
 
-def left_out(result: Result) -> dict[int, Category]:
+def left_out(result: Result) -> dict[int, layer.Category]:
     """The kinds of artefact that are not in the mask."""
     return {
-        int(kind): Category(colours.LEFT_OUT[kind], kind.name.lower().replace("_", " "))
+        int(kind): layer.Category(colours.LEFT_OUT[kind], kind.name.lower().replace("_", " "))
         for kind in Artefact
         if (result.tissue.left_out == kind.value).any()
     }
 
 
-class _Masks(LabelMap):
+class _Masks(layer.LabelMap):
     """The tissue and what was left out of it have one picture and one legend."""
 
-    def legend(self) -> list[Category]:
-        reasons = [Category(c, f"left out: {why}") for c, why in left_out(self.result).values()]
-        return [Category(colours.TISSUE, "tissue"), *reasons]
+    def legend(self) -> list[layer.Category]:
+        reasons = [
+            layer.Category(c, f"left out: {why}") for c, why in left_out(self.result).values()
+        ]
+        return [layer.Category(colours.TISSUE, "tissue"), *reasons]
 
     def picture(self) -> Raster:
         artefacts = [(*colour, 150) for colour in colours.LEFT_OUT.values()]
@@ -64,8 +58,8 @@ class TissueMask(_Masks):
     def values(self) -> NDArray[Any]:
         return self.result.tissue.mask
 
-    def categories(self) -> dict[int, Category]:
-        return {1: Category(colours.TISSUE, "tissue")}
+    def categories(self) -> dict[int, layer.Category]:
+        return {1: layer.Category(colours.TISSUE, "tissue")}
 
     def regions(self) -> Iterator[Annotation]:
         for tissue in self.outlined(self.values(), self.title, colours.TISSUE):
@@ -78,11 +72,11 @@ class LeftOut(_Masks):
     def values(self) -> NDArray[Any]:
         return self.result.tissue.left_out
 
-    def categories(self) -> dict[int, Category]:
+    def categories(self) -> dict[int, layer.Category]:
         return left_out(self.result)
 
 
-class Box(Layer):
+class Box(layer.Layer):
     """The region that was called."""
 
     menu = 0
@@ -93,7 +87,7 @@ class Box(Layer):
         yield _with_call(Annotation(box, self.title, self.title, colours.REGION), self.result)
 
 
-class Chequerboard(PatchMap, LabelMap):
+class Chequerboard(PatchMap, layer.LabelMap):
     """Each square is the part of the slide nearest to one patch. Exports have them as one area."""
 
     menu, opacity, labelled = 0, 0.15, False
@@ -102,13 +96,16 @@ class Chequerboard(PatchMap, LabelMap):
         grid = self.result.grid
         return 1 + np.ceil(grid.origins / grid.stride).sum(axis=1).astype(int) % 2
 
-    def categories(self) -> dict[int, Category]:
-        return {1: Category(colours.PATCHES, "patches"), 2: Category(colours.ALIKE, "patches")}
+    def categories(self) -> dict[int, layer.Category]:
+        return {
+            1: layer.Category(colours.PATCHES, "patches"),
+            2: layer.Category(colours.ALIKE, "patches"),
+        }
 
     def spread(self, values: NDArray[Any]) -> Raster:
         return self.result.parts.paint(values)
 
-    def legend(self) -> list[Category]:
+    def legend(self) -> list[layer.Category]:
         return super().legend()[:1]
 
     def picture(self) -> Raster:

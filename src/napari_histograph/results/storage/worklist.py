@@ -8,13 +8,7 @@ from napari_histograph.errors import StorageError
 from napari_histograph.files.identity import same_slide
 from napari_histograph.results.result import Call, Result
 from napari_histograph.results.review import Decision
-from napari_histograph.results.storage import reviews
-from napari_histograph.results.storage.result_folder import (
-    Record,
-    read_record,
-    result_folders,
-    save_result,
-)
+from napari_histograph.results.storage import result_folder, reviews
 from napari_histograph.slides.slide import SlideInfo
 
 
@@ -54,7 +48,7 @@ def worklist(results: str | Path, *, skip: Collection[Path] = ()) -> Worklist:
     if not Path(results).is_dir():
         raise StorageError(f"{results}: is not a folder of results.")
     items, problems = [], []
-    for folder in result_folders(Path(results).absolute()):
+    for folder in result_folder.result_folders(Path(results).absolute()):
         try:
             if folder not in skip:
                 items.append(read_item(folder))
@@ -69,17 +63,17 @@ def read_item(folder: Path) -> Item:
     return Item(folder, record.slide, record.call, decisions[-1] if decisions else None)
 
 
-def latest(folder: Path) -> tuple[Path, Record]:
+def latest(folder: Path) -> tuple[Path, result_folder.Record]:
     """Corrections hold until the slide or the model under them is replaced."""
-    record = read_record(folder)
+    record = result_folder.read_record(folder)
     if (folder / reviews.REVISED).exists():
-        revised = read_record(folder / reviews.REVISED)
+        revised = result_folder.read_record(folder / reviews.REVISED)
         if _revises(revised.slide, revised.call, record):
             return folder / reviews.REVISED, revised
     return folder, record
 
 
-def _revises(slide: SlideInfo, call: Call, record: Record) -> bool:
+def _revises(slide: SlideInfo, call: Call, record: result_folder.Record) -> bool:
     return (
         same_slide(slide.fingerprint, record.slide.fingerprint) and call.model == record.call.model
     )
@@ -87,5 +81,5 @@ def _revises(slide: SlideInfo, call: Call, record: Record) -> bool:
 
 def save_revision(result: Result, folder: Path) -> None:
     """Keep a corrected result beside the model's own. Another model's is not a correction."""
-    if result.call and _revises(result.slide, result.call, read_record(folder)):
-        save_result(result, folder / reviews.REVISED)
+    if result.call and _revises(result.slide, result.call, result_folder.read_record(folder)):
+        result_folder.save_result(result, folder / reviews.REVISED)

@@ -7,12 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPageSeries
 
-from napari_histograph.slides.readers.jpeg import (
-    coded_as,
-    could_be_ycbcr,
-    decodes_as_stored,
-    from_ycbcr,
-)
+from napari_histograph.slides.readers import jpeg
 from napari_histograph.slides.readers.pixels import to_bytes, to_rgb, white_level
 from napari_histograph.slides.slide import Level, Pixels
 
@@ -75,7 +70,7 @@ class TiffLevel:
         planes: list[Any] = [self._decode(segment, index)[0] for segment in segments]
         samples = (planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1))[0]
         for _ in range(self._conversions):
-            samples = from_ycbcr(samples)
+            samples = jpeg.from_ycbcr(samples)
         return samples if self._order is None else samples[..., self._order]
 
     def rgb(self, samples: NDArray[Any], white: float) -> Pixels:
@@ -100,8 +95,8 @@ class TiffLevel:
         row, column = divmod(int(self.lengths[0].argmax()), self.empty.shape[1])
         segments = self.segments(page.parent.filehandle, row, column)
         if page.compression in _JPEG:
-            return int(coded_as(segments[0]) == "ycbcr")
-        if not decodes_as_stored(segments[0]):
+            return int(jpeg.coded_as(segments[0]) == "ycbcr")
+        if not jpeg.decodes_as_stored(segments[0]):
             return 0
         if tagged or (page.parent.is_svs and page.compression == COMPRESSION.APERIO_JP2000_YCBC):
             return 1
@@ -109,8 +104,8 @@ class TiffLevel:
             return 0
         rows, columns = self.size.height - row * self.height, self.size.width - column * self.width
         samples, count = self.samples(segments, row, column)[:rows, :columns], 0
-        while count < most and could_be_ycbcr(samples):
-            samples, count = from_ycbcr(samples), count + 1
+        while count < most and jpeg.could_be_ycbcr(samples):
+            samples, count = jpeg.from_ycbcr(samples), count + 1
         return count
 
     def _over(self, finer: "TiffLevel", marked: NDArray[np.bool_]) -> NDArray[np.bool_]:

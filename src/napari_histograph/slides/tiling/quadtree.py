@@ -9,13 +9,7 @@ from numpy.typing import NDArray
 
 from napari_histograph.errors import SlideError
 from napari_histograph.slides.slide import Pixels, Slide, SlideInfo
-from napari_histograph.slides.tiling.grid import (
-    MAX_PATCHES,
-    Floats,
-    Integers,
-    position_keys,
-    tissue_shares,
-)
+from napari_histograph.slides.tiling import grid
 from napari_histograph.slides.tiling.patch_map import Raster
 from napari_histograph.slides.tiling.squares import read_squares, reading_order
 from napari_histograph.slides.tissue.detection import Mask
@@ -41,7 +35,7 @@ class Tiling:
             cell or, where that would be at the wrong scale, a window of the right size around it.
     """
 
-    positions: Integers
+    positions: grid.Integers
     level: int
     columns: int
     rows: int
@@ -58,33 +52,35 @@ class Tiling:
         return np.array([self.width / self.columns, self.height / self.rows])
 
     @property
-    def boxes(self) -> Integers:
+    def boxes(self) -> grid.Integers:
         """(N, 4) x, y, width and height in level-0 pixels."""
         first, last = (((self.positions + n) * self.cell).round().astype(np.int64) for n in (0, 1))
         return np.hstack([first, last - first])
 
     @property
-    def windows(self) -> tuple[Floats, Floats]:
+    def windows(self) -> tuple[grid.Floats, grid.Floats]:
         """(N, 2) the corners of what the network sees, and its width and height."""
         window = np.array([self.window_width, self.window_height])
         last = np.maximum([self.width, self.height] - window, 0)
         return ((self.positions + 0.5) * self.cell - window / 2).clip(0, last), window
 
-    def only(self, tiles: NDArray[np.bool_] | Integers) -> "Tiling":
+    def only(self, tiles: NDArray[np.bool_] | grid.Integers) -> "Tiling":
         return replace(self, positions=self.positions[tiles])
 
-    def coarser(self, level: int) -> tuple["Tiling", Integers]:
+    def coarser(self, level: int) -> tuple["Tiling", grid.Integers]:
         """The tiles' ancestors at a level of the tree, and (N,) which of them each tile lies in."""
         shift = self.level - level
         above = self.positions >> shift
-        _, first, parents = np.unique(position_keys(above), return_index=True, return_inverse=True)
+        _, first, parents = np.unique(
+            grid.position_keys(above), return_index=True, return_inverse=True
+        )
         columns, rows = self.columns >> shift, self.rows >> shift
         return replace(
             self, positions=above[first], level=level, columns=columns, rows=rows
         ), parents
 
     @cached_property
-    def fields(self) -> Integers:
+    def fields(self) -> grid.Integers:
         """(N,) each tile's field, numbered from 0 without gaps."""
         return self.coarser(0)[1]
 
@@ -117,14 +113,14 @@ def lay_tiles(
     counts = np.ceil(sides / size - (_MOST - 1)).clip(min=1).astype(int) << level
     if (counts > sides).any():
         raise SlideError(slide.path, f"is too small to cut into {4**level} tiles.")
-    if counts.prod() > 10 * MAX_PATCHES:
+    if counts.prod() > 10 * grid.MAX_PATCHES:
         raise SlideError(
             slide.path, "would have too many tiles. Use a lower level or larger fields."
         )
     cell, true = sides / counts, size / 2**level
     window = np.where(cell >= _LEAST * true, cell, true)
     xs, ys = (np.arange(count) / count for count in counts)
-    shares = tissue_shares(mask, xs, ys, 1 / counts)
+    shares = grid.tissue_shares(mask, xs, ys, 1 / counts)
     if not shares.any():
         raise SlideError(slide.path, "has no tissue in any tile.")
     # A scrap of tissue too small for any tile still gets the vote of its best one.
@@ -134,14 +130,14 @@ def lay_tiles(
 
 def read_tiles(
     slide: Slide, tiling: Tiling, size: int, fill: int, length: int, glass: Glass | None = None
-) -> Iterator[tuple[Integers, Pixels]]:
+) -> Iterator[tuple[grid.Integers, Pixels]]:
     """Batches of (B,) tile indices and (B, size, size, 3) pixels, read ahead on threads."""
     corners, window = tiling.windows
     scale = window.min() / size
     origins = corners / scale
     order = reading_order(origins)
 
-    def read(start: int) -> tuple[Integers, Pixels]:
+    def read(start: int) -> tuple[grid.Integers, Pixels]:
         indices = order[start : start + length]
         pixels = np.empty((len(indices), size, size, 3), np.uint8)
         read_squares(slide, origins[indices], window / scale, scale, fill, pixels)

@@ -7,16 +7,9 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog, QWidget
 
+from napari_histograph._napari.widgets.common import parts
 from napari_histograph._napari.widgets.common.forms import PathField, form
 from napari_histograph._napari.widgets.common.jobs import JobBar
-from napari_histograph._napari.widgets.common.parts import (
-    button,
-    column,
-    lay_out,
-    open_outside,
-    row,
-    scroll_to,
-)
 from napari_histograph._napari.workspace import Workspace
 from napari_histograph.errors import SettingsError
 from napari_histograph.exports.labels import write_labels
@@ -33,10 +26,10 @@ class ExportPanel(QWidget):
         self.folder = PathField("Export to")
         tip = "A report, a picture, tables, and GeoJSON for QuPath."
         self.button = self.jobs.button("Export this slide", self._export, tip)
-        self.show_button = button("Show the files", lambda: open_outside(self._saved))
+        self.show_button = parts.button("Show the files", lambda: parts.open_outside(self._saved))
         self._form, self._saved = form(self.folder), Path()
-        self._buttons = column(self.button)
-        lay_out(self, self._form.native, self._buttons, self.jobs, self.show_button)
+        self._buttons = parts.column(self.button)
+        parts.lay_out(self, self._form.native, self._buttons, self.jobs, self.show_button)
         self.jobs.busy_changed.connect(self._lock)
         workspace.state.changed.connect(self._refresh)
         self._refresh()
@@ -44,7 +37,7 @@ class ExportPanel(QWidget):
     def _lock(self, busy: bool) -> None:
         self._buttons.setDisabled(busy)
         self.show_button.hide()
-        scroll_to(self)
+        parts.scroll_to(self)
 
     def _refresh(self) -> None:
         document = self.state.document
@@ -86,7 +79,7 @@ class FolderExportPanel(ExportPanel):
         self.all_button = self.jobs.button("Export all slides", self._export_folder, tip)
         tip = "Your decisions beside the model's calls, as a sheet that Train accepts."
         self.labels_button = self.jobs.button("Save reviewed labels…", self._save_labels, tip)
-        self._buttons.layout().addWidget(row(self.all_button, self.labels_button))
+        self._buttons.layout().addWidget(parts.row(self.all_button, self.labels_button))
 
     def _export_folder(self, overwrite: bool = False) -> None:
         results = self._results()
