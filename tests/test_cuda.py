@@ -11,7 +11,7 @@ import napari_histograph as hg
 from napari_histograph.features.encoders.encoder import make_encoder
 from napari_histograph.features.encoders.network import encode
 from napari_histograph.methods.tiles.networks import TileNetwork
-from napari_histograph.methods.tiles.replay import replayed
+from napari_histograph.methods.tiles.training import replayed
 from napari_histograph.settings import ExtractSettings, Settings, resolve
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")

@@ -8,6 +8,11 @@ from typing import Generic, TypeVar
 
 from napari_histograph.errors import Cancelled
 
+T = TypeVar("T")
+# The work goes on for this many times what the last preview took, so previews cost about 3%.
+_WORK_PER_PREVIEW = 30
+_LEAST_SECONDS = 1.5
+
 
 @dataclass(frozen=True)
 class Step:
@@ -70,16 +75,6 @@ class Progress:
     def silent(self) -> "Progress":
         """For a short step that would send the bar backwards. It can still be stopped."""
         return Progress(stop=self.stop)
-
-
-T = TypeVar("T")
-
-
-_LEAST_SECONDS = 1.5
-
-
-# The work goes on for this many times what the last preview took, so previews cost about 3%.
-_WORK_PER_PREVIEW = 30
 
 
 class Preview(Generic[T]):

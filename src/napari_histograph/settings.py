@@ -168,9 +168,8 @@ class TrainConfig(
         graph, pooling = set(GraphSettings.model_fields), POOLING.get(self.method)
         if pooling is None:
             others = {*NetworkSettings.model_fields, *graph, "encoder", "encoding", "overlap"}
-            return others.union(HCGCNSettings.model_fields if TILES[self.method] else ()) - {
-                "method"
-            }
+            others.update(HCGCNSettings.model_fields if TILES[self.method] else ())
+            return others - {"method"}
         return set(TileSettings.model_fields).union(
             () if pooling.graph else graph,
             () if pooling.clusters else DiffPoolSettings.model_fields,
@@ -218,6 +217,7 @@ class PredictSettings(CohortSettings, Runtime):
     """What `predict` takes. The model has the rest."""
 
 
+COMPARABLE = set(TrainConfig.model_fields) - set(CohortSettings.model_fields)
 _PAPER = {
     "method": "diffpool",
     "network": "paper",

@@ -5,10 +5,9 @@ import torch
 from torch import nn
 
 from napari_histograph.methods.linear.start import LinearStart
-from napari_histograph.methods.tiles.activation import TanhSigmoid
 from napari_histograph.methods.tiles.augmentation import augment
 from napari_histograph.methods.tiles.first_guess import _SHRINKAGE
-from napari_histograph.methods.tiles.hcgcn import HCGCN, Cell
+from napari_histograph.methods.tiles.hcgcn import HCGCN, Cell, TanhSigmoid
 from napari_histograph.methods.tiles.networks import TileNetwork
 from napari_histograph.methods.tiles.voter import Voter
 from napari_histograph.progress import Progress

@@ -9,8 +9,8 @@ import vendors
 from drawings import section
 
 import napari_histograph as hg
-from napari_histograph import preview
 from napari_histograph._napari.layers import graph as graph_layers
+from napari_histograph.progress import Preview
 
 pytestmark = pytest.mark.slow
 
@@ -52,7 +52,7 @@ def test_results_are_drawn_as_they_arrive(window, model, slide, empty_cache, mon
         self._show(build())
         self._show = lambda _: go_on.wait(60)
 
-    monkeypatch.setattr(preview.Preview, "offer", offer_and_wait)
+    monkeypatch.setattr(Preview, "offer", offer_and_wait)
     window.drop(slide)
     window.click(window.slide.tissue_button)
     window.classify.model.value = model

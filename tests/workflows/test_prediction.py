@@ -12,7 +12,6 @@ from drawings import field, glass, section, write_cohort, write_photo, write_tif
 from PIL import Image, ImageCms
 
 import napari_histograph as hg
-from napari_histograph import preview
 from napari_histograph.errors import ModelError, SettingsError, SlideError, StorageError
 from napari_histograph.features.encoders.encoder import make_encoder
 from napari_histograph.methods.pooling import method as graph_family
@@ -129,8 +128,8 @@ def test_a_region_holds_the_patches_whose_centres_lie_in_it(model, slide, tmp_pa
 def test_previews_grow_and_leave_the_call_as_it_is(request, family, tmp_path, monkeypatch):
     model, seen = request.getfixturevalue(family), []
     path = write_tiff(tmp_path / "a.tif", np.tile(field(), (5, 5, 1)), 0.5)
-    monkeypatch.setattr(preview, "_LEAST_SECONDS", 0)
-    monkeypatch.setattr(preview, "_WORK_PER_PREVIEW", 0)
+    monkeypatch.setattr("napari_histograph.progress._LEAST_SECONDS", 0)
+    monkeypatch.setattr("napari_histograph.progress._WORK_PER_PREVIEW", 0)
     found = hg.classify(model, path, preview=seen.append, device="cpu")
     counts = [len(part.tiling or part.grid) for part in seen]
     assert counts == sorted(counts)

@@ -7,17 +7,9 @@ from math import prod
 from typing import Any
 
 from napari_histograph.errors import SettingsError
-from napari_histograph.settings import (
-    CohortSettings,
-    Design,
-    EvaluateSettings,
-    Settings,
-    TrainConfig,
-    resolve,
-)
+from napari_histograph.settings import COMPARABLE, Design, EvaluateSettings, Settings, resolve
 
 _MOST = 200
-_VARIABLE = set(TrainConfig.model_fields) - set(CohortSettings.model_fields)
 
 
 def variants(method: str | Sequence[str] | None, options: dict[str, Any]) -> dict[str, Settings]:
@@ -29,16 +21,16 @@ def variants(method: str | Sequence[str] | None, options: dict[str, Any]) -> dic
     if clash := set(changes) & set(design.compare):
         raise SettingsError(f"{min(clash)} names both a method and a table in the config file.")
     changes = changes | design.compare or {"": {}}
-    if fixed := set(design.sweep).union(*changes.values()) - _VARIABLE:
+    if fixed := set(design.sweep).union(*changes.values()) - COMPARABLE:
         raise SettingsError(f"{min(fixed)} is not a setting that can differ between methods.")
     if (count := len(changes) * prod(map(len, design.sweep.values()))) > _MOST:
         raise SettingsError(f"The sweep has {count:,} methods. The most is {_MOST}.")
     methods = {}
     for (title, own), values in product(changes.items(), product(*design.sweep.values())):
         swept = dict(zip(design.sweep, values, strict=True))
-        settings = resolve(Settings, **common | own | swept | split_settings(design))
+        variant = resolve(Settings, **common | own | swept | split_settings(design))
         said = [f"{name}={value}" for name, value in swept.items() if name != "method" or title]
-        methods[" ".join([title or settings.method, *said])] = settings
+        methods[" ".join([title or variant.method, *said])] = variant
     return methods
 
 

@@ -101,7 +101,7 @@ class Experiment:
         task, method = self.task, self.method
         module = method.module(start, progress.preliminary())
         outcome = fit(module, task, method.config, progress, self.checkpoint(start.split))
-        return method.fitted(module.network, task, start, self.cohort.records), outcome
+        return method.fitted(module, task, self.cohort.records), outcome
 
     @property
     def seen(self) -> set[str]:

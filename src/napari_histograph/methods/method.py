@@ -1,6 +1,6 @@
 """What each family of classifiers implements, to be trained and to call slides."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -20,20 +20,18 @@ from napari_histograph.training.split import Split
 from napari_histograph.training.task import Classification, Predictions
 
 
-class FittedModel(Protocol):
-    """A trained network, with the cohort that it came from."""
+@dataclass(frozen=True)
+class FittedModel:
+    """
+    Attributes:
+        predict: what it would say, once saved, of some of its cohort's slides.
+        metadata: what calling a slide needs, besides the weights and the config.
+    """
 
-    @property
-    def network(self) -> nn.Module: ...
-
-    def predict(self, slides: Sequence[int], progress: Progress) -> Predictions:
-        """What it would say of these slides once saved."""
-
-    def cost(self) -> Cost: ...
-
-    @property
-    def metadata(self) -> GraphMetadata | TileMetadata:
-        """What calling a slide needs, besides the weights and the config."""
+    network: nn.Module
+    predict: Callable[[Sequence[int], Progress], Predictions]
+    cost: Callable[[], Cost]
+    metadata: Callable[[], GraphMetadata | TileMetadata]
 
 
 class Method(Protocol):
@@ -63,11 +61,7 @@ class Method(Protocol):
     def module(self, start: LinearStart, progress: Progress) -> TrainingModule: ...
 
     def fitted(
-        self,
-        network: nn.Module,
-        task: Classification,
-        start: LinearStart,
-        records: Sequence[CheckedRecord],
+        self, module: TrainingModule, task: Classification, records: Sequence[CheckedRecord]
     ) -> FittedModel:
         """Once the module's network has been fitted to `task`."""
 

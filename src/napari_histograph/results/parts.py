@@ -31,7 +31,7 @@ class Parts:
         paint: each part's row of an array where it is the nearest, and zero where none reaches.
         columns: the table that has a row for each.
         least_finding: if there is one, the strength below which a part finds nothing.
-        tally: for the report, any remark on each class.
+        remarks: for the report, any remark on each class.
     """
 
     noun: str
@@ -43,7 +43,7 @@ class Parts:
     paint: Callable[[NDArray[Any]], Raster]
     columns: dict[str, NDArray[Any]]
     least_finding: float | None = None
-    tally: Sequence[str] = ()
+    remarks: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.centres)
@@ -85,20 +85,17 @@ def patches(result: "Result") -> Parts:
 def tiles(result: "Result") -> Parts:
     assert result.tiling is not None
     assert result.votes is not None
-    tiling, votes, classes = (
-        result.tiling,
-        result.votes.probabilities,
-        result.require_call().classes,
-    )
+    tiling, votes = result.tiling, result.votes.probabilities
+    classes = result.require_call().classes
     columns: dict[str, Any] = dict(zip(("x", "y", "width", "height"), tiling.boxes.T, strict=True))
     columns |= {f"p_{name}": votes[:, n] for n, name in enumerate(classes)}
     columns |= {"field": tiling.fields, "decided": result.votes.deciding.astype(int)}
     strengths = (votes - (chance := 1 / len(classes))) / (1 - chance)
     counts = np.bincount(votes.argmax(axis=1), minlength=len(classes))
-    tally = [f"{count} tiles voted for it" for count in counts]
+    remarks = [f"{count} tiles voted for it" for count in counts]
     summary = f"{len(tiling)}, at level {tiling.level}"
     shapes = result.tissue_raster, tiling.boxes, (tiling.positions + 0.5) * tiling.cell
-    return Parts(TILES, summary, *shapes, strengths, tiling.paint, columns, tally=tally)
+    return Parts(TILES, summary, *shapes, strengths, tiling.paint, columns, remarks=remarks)
 
 
 def _local_calls(result: "Result") -> tuple[NDArray[np.str_], NDArray[np.bool_]]:

@@ -93,9 +93,7 @@ class Graph:
 def normal_by_name(saved: dict[str, Any]) -> str | None:
     """Version 1 of models and results did not record their normal class, and went by its name."""
     classes = {fold_case(label): label for label in saved.get("classes", ())}
-    return next(
-        (classes[name] for name in ("normal", "benign", "negative") if name in classes), None
-    )
+    return classes.get("normal") or classes.get("benign") or classes.get("negative")
 
 
 class Call(BaseModel, frozen=True):

@@ -1,4 +1,4 @@
-"""What a method gives the training loop."""
+"""What a method gives the training loop, and what can be asked of any network."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,8 +6,10 @@ from typing import Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from napari_histograph.progress import Progress
+from napari_histograph.training.metrics import Cost
 from napari_histograph.training.split import Split
 from napari_histograph.training.task import Classification, Predictions
 
@@ -55,3 +57,15 @@ class TrainingModule(Protocol):
 
     def predictions(self, logits: Tensor) -> Predictions:
         """What the rows of `validate` say of each slide."""
+
+
+def last_linear(network: nn.Module) -> nn.Linear:
+    return [part for part in network.modules() if isinstance(part, nn.Linear)][-1]
+
+
+@torch.no_grad()
+def cost_of(network: nn.Module, sample: object, times: int = 1) -> Cost:
+    """Parameters, and the FLOPs of its products and convolutions. A multiply-add counts two."""
+    with FlopCounterMode(display=False) as counter:
+        network(sample)
+    return Cost(sum(map(Tensor.numel, network.parameters())), times * counter.get_total_flops())

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from napari_histograph.progress import Progress
@@ -28,9 +29,7 @@ class Optimisation:
         device = next(module.network.parameters()).device
         self.optimiser = module.optimiser()
         # Halve the rate after two epochs without a lower training loss.
-        self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
-            self.optimiser, factor=0.5, patience=1
-        )
+        self.plateau = ReduceLROnPlateau(self.optimiser, factor=0.5, patience=1)
         self.scaler = torch.GradScaler(device.type, enabled=module.dtype == torch.float16)
         self.average = copy.deepcopy(module.network).eval().requires_grad_(False)
 
@@ -46,9 +45,7 @@ class Optimisation:
             taken = (number - 1) * module.steps + step + 1
             if module.anneals:
                 self._anneal((taken - 0.5) / (settings.epochs * module.steps))
-            loss = (
-                module.task.loss(batch.logits.float(), batch.targets, batch.weights) + batch.penalty
-            )
+            loss = module.task.loss(batch.logits, batch.targets, batch.weights) + batch.penalty
             self.optimiser.zero_grad()  # Networks of an ensemble that sit a step out stay still.
             self.scaler.scale(loss).backward()
             self.scaler.step(self.optimiser)

@@ -38,9 +38,8 @@ class Predictions:
 
     def reordered(self, order: Sequence[int]) -> "Predictions":
         """Class `order[k]` becomes class k."""
-        return Predictions(
-            self.log_probabilities[:, order], torch.tensor(order).argsort()[self.calls]
-        )
+        places = torch.tensor(order).argsort()
+        return Predictions(self.log_probabilities[:, order], places[self.calls])
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,9 @@ from typing import Literal, get_args
 
 from PIL import Image
 
+from napari_histograph import errors
 from napari_histograph.annotations.qupath import write_annotations
 from napari_histograph.annotations.reading import annotations_for
-from napari_histograph.errors import (
-    AnnotationError,
-    OccupiedError,
-    SettingsError,
-    SlideError,
-    StorageError,
-)
 from napari_histograph.exports.labels import write_labels
 from napari_histograph.exports.regions import regions, write_region_table
 from napari_histograph.exports.report import write_report
@@ -62,7 +56,9 @@ def export(
         annotations: a file of outlines to add.
     """
     if format not in get_args(Format):
-        raise SettingsError(f"There is no format {format!r}. Use {', '.join(get_args(Format))}.")
+        raise errors.SettingsError(
+            f"There is no format {format!r}. Use {', '.join(get_args(Format))}."
+        )
     path, results = Path(out), None
     if not isinstance(result, Result):
         if format == "labels":
@@ -72,7 +68,9 @@ def export(
         results = Path(result).absolute().parent
         result = reopen(result)
     elif format == "labels":
-        raise SettingsError("Labels come from the folder of all results, not from one result.")
+        raise errors.SettingsError(
+            "Labels come from the folder of all results, not from one result."
+        )
     if annotations:
         added = (*result.review.annotations, *coloured(annotations_for(result.slide, annotations)))
         result = replace(result, review=replace(result.review, annotations=added))
@@ -84,13 +82,13 @@ def export(
     with scratch(path.parent, path) as folder:
         _write(result, format, folder / path.name, opener, layers)
         if not filecmp.cmp(folder / path.name, path, shallow=False):
-            raise OccupiedError(path, "exists")
+            raise errors.OccupiedError(path, "exists")
     return path
 
 
 def require_not_slide(path: Path, slide: Path) -> None:
     if path.resolve() == slide.resolve():
-        raise StorageError(f"{path}: is the slide itself. Choose another name.")
+        raise errors.StorageError(f"{path}: is the slide itself. Choose another name.")
 
 
 def _write(
@@ -101,7 +99,7 @@ def _write(
     layers: Collection[str] | None,
 ) -> None:
     if format in ("geojson", "regions", "ome-zarr") and not result.slide.positioned:
-        raise SettingsError(
+        raise errors.SettingsError(
             f"{result.slide.path.name}: gives no positions, so it has no regions to export. "
             "Use the format csv, which has a line for each of its rows, or report."
         )
@@ -131,7 +129,7 @@ def _named(result: Result, name: str) -> Layer:
     for layer in layers_of(result).values():
         if name in (layer.title, layer.key):
             return layer
-    raise SettingsError(f"There is no layer {name!r} to draw in a picture.")
+    raise errors.SettingsError(f"There is no layer {name!r} to draw in a picture.")
 
 
 def export_all(
@@ -176,7 +174,7 @@ def export_folder(
     """
     found, progress = worklist(results), progress or Progress()
     if not found.items:
-        raise StorageError(f"{results}: holds no results.")
+        raise errors.StorageError(f"{results}: holds no results.")
     failures, names = list(found.problems), [item.folder.name for item in found.items]
     slides = {item.folder.name: item.slide for item in found.items}
     if overwrite and _elsewhere(folder, results) and study.holds_another_study(folder, slides):
@@ -186,7 +184,7 @@ def export_folder(
             part = progress.part("Exporting", index, len(names))
             try:
                 _export_slide(reopen(results / name), results / name, folder / name, None, part)
-            except (SlideError, StorageError, AnnotationError) as failure:
+            except (errors.SlideError, errors.StorageError, errors.AnnotationError) as failure:
                 failures.append(str(failure))
     return failures
 
@@ -205,7 +203,7 @@ def _adding(
         study.require_own_folder(folder, call.model, call.classes)
     for place in () if overwrite else (folder / name for name in names):
         if any(path.exists() for path in _files(place)) or (copied and holds_result(place)):
-            raise OccupiedError(place, "already holds an export or a result")
+            raise errors.OccupiedError(place, "already holds an export or a result")
     try:
         yield
     finally:

@@ -114,6 +114,6 @@ def predict(
 
 def _warnings(folder: Path, names: Iterable[str], models: int) -> Iterator[str]:
     if models > 1:
-        yield f"{folder} holds the calls of {models} models. {study.PREDICTIONS} says which made each."
+        yield f"{folder} holds calls of {models} models. {study.PREDICTIONS} says which made each."
     if old := sum(read_record(folder / name).format_version == 1 for name in names):
         yield f"Calls kept from an earlier Histograph: {old}. --overwrite brings them up to date."

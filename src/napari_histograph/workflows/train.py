@@ -64,7 +64,7 @@ def train(
             histograph_version=__version__,
             classes=tuple(task.classes),
             settings=RecordedConfig(**experiment.method.config.model_dump()),
-            facts=model.metadata,
+            facts=model.metadata(),
             training_slides=len(split.training),
             scores=fit.scores,
             caveats=tuple(_caveats(checked, fit, watchful)),

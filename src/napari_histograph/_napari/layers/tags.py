@@ -6,21 +6,13 @@ from napari.layers import Labels, Points, Shapes
 
 from napari_histograph._napari.layers.placement import LayerData
 from napari_histograph._napari.state.document import Document
-from napari_histograph.rendering.layers.layer import (
-    EDGES,
-    LEFT_OUT,
-    NODES,
-    PATCHES,
-    REGION,
-    TISSUE,
-    annotations_key,
-)
+from napari_histograph.rendering.layers import layer
 
 # The window's own keys. Each layer that the user draws on has one that starts with DRAWING.
 SLIDE, SO_FAR, NEIGHBOURS, DRAWING = "slide", "so_far", "neighbours", "drawing:"
 TAG = "histograph"
-_BOTTOM_FIRST = (TISSUE, LEFT_OUT, PATCHES, "", EDGES, NODES, SO_FAR)
-_SHOWN_TOGETHER = ({EDGES, NODES}, {TISSUE, LEFT_OUT, PATCHES})
+_BOTTOM_FIRST = (layer.TISSUE, layer.LEFT_OUT, layer.PATCHES, "", layer.EDGES, layer.NODES, SO_FAR)
+_SHOWN_TOGETHER = ({layer.EDGES, layer.NODES}, {layer.TISSUE, layer.LEFT_OUT, layer.PATCHES})
 
 
 def tag(document: Document, key: str) -> dict[str, Any]:
@@ -31,33 +23,33 @@ def tag_of(metadata: dict[str, Any]) -> tuple[Document | None, str | None]:
     return metadata.get(TAG, (None, None))
 
 
-def tagged(document: Document, key: str, layer: LayerData, shown: str) -> LayerData:
-    data, style, kind = layer
+def tagged(document: Document, key: str, drawn: LayerData, shown: str) -> LayerData:
+    data, style, kind = drawn
     return data, style | {"visible": is_shown(key, shown), "metadata": tag(document, key)}, kind
 
 
 def is_users(key: str) -> bool:
     """The user's own layers stay, and stay as they were shown, whatever the result."""
-    return key.startswith((DRAWING, annotations_key("")))
+    return key.startswith((DRAWING, layer.annotations_key("")))
 
 
 def is_shown(key: str, chosen: str) -> bool:
     together = any({key, chosen} <= group for group in _SHOWN_TOGETHER)
-    return together or key in (chosen, REGION, NEIGHBOURS) or is_users(key)
+    return together or key in (chosen, layer.REGION, NEIGHBOURS) or is_users(key)
 
 
 def height(key: str) -> int:
     """Where a layer goes in the stack. The model's own layers lie above the patches."""
-    if key in (REGION, NEIGHBOURS) or is_users(key):
+    if key in (layer.REGION, NEIGHBOURS) or is_users(key):
         return len(_BOTTOM_FIRST)
     return _BOTTOM_FIRST.index(key if key in _BOTTOM_FIRST else "")
 
 
-def is_foreign_drawing(layer: Any) -> bool:
+def is_foreign_drawing(shown: Any) -> bool:
     """One that the user made with napari's own buttons."""
-    return isinstance(layer, Shapes | Points) and tag_of(layer.metadata)[0] is None
+    return isinstance(shown, Shapes | Points) and tag_of(shown.metadata)[0] is None
 
 
-def has_tools(layer: Any) -> bool:
+def has_tools(shown: Any) -> bool:
     """Whether the user can paint or draw on it."""
-    return isinstance(layer, Labels | Shapes | Points) and layer.editable
+    return isinstance(shown, Labels | Shapes | Points) and shown.editable

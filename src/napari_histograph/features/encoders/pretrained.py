@@ -72,8 +72,8 @@ def _from_timm(name: str, spec: catalogue.EncoderSpec, weights: Path | None) -> 
             f"\n  {key}: {s.width} features; {s.licence}" for key, s in catalogue.ENCODERS.items()
         )
         raise SettingsError(
-            f"There is no encoder called {name!r}. Use {catalogue.TEXTURE}, a timm name, owner/name for a "
-            f"model on huggingface.co, or one of these:{''.join(known)}"
+            f"There is no encoder called {name!r}. Use {catalogue.TEXTURE}, a timm name, "
+            f"owner/name for a model on huggingface.co, or one of these:{''.join(known)}"
         )
     config = timm.get_pretrained_cfg(name)
     if config is None or not config.hf_hub_id:

@@ -53,9 +53,7 @@ class Sparse:
         starts = pad(degrees.clamp(min=0).flatten().cumsum(0, dtype=torch.int32), (1, 0))
         counts = None
         if any(graph.counts is not None for graph in graphs):
-            each = [
-                g.starts.new_ones(g.degrees.shape) if g.counts is None else g.counts for g in graphs
-            ]
+            each = [torch.ones_like(g.degrees) if g.counts is None else g.counts for g in graphs]
             counts = pad_sequence([own.float() for own in each], True)
         return cls(columns, starts, degrees[..., None] < 0, counts)
 

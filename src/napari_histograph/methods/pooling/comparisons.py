@@ -7,35 +7,34 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from napari_histograph.methods.layers import Attention, classifier_head, patch_embedding
+from napari_histograph.methods.pooling import network
 from napari_histograph.methods.pooling.adjacency import Sparse, even_shares, shares, unpadded
-from napari_histograph.methods.pooling.network import BagNetwork, Output, Pooling
 from napari_histograph.settings import NetworkSettings
 
 _RMDL_WIDTHS = (128, 64, 64)
 
 
-class _Weighted(BagNetwork):
+class _Weighted(network.BagNetwork):
     """A weighted mean of the patches, and two linear layers."""
 
     @abstractmethod
     def weigh(self, features: Tensor, adjacency: Sparse) -> tuple[Tensor, Tensor]:
         """The (N, d) values to average, and their (N, 1) weights."""
 
-    def pool(self, features: Tensor, adjacency: Sparse) -> Pooling:
-        return Pooling(*self.weigh(features, adjacency), features.new_ones(1, 1))
+    def pool(self, features: Tensor, adjacency: Sparse) -> network.Pooling:
+        return network.Pooling(*self.weigh(features, adjacency), features.new_ones(1, 1))
 
-    def classify(self, values: Tensor, pooling: Pooling) -> Output:
-        return Output(self.head(values[..., 0, :]), [pooling])
+    def classify(self, values: Tensor, pooling: network.Pooling) -> network.Output:
+        return network.Output(self.head(values[..., 0, :]), [pooling])
 
 
 class AttentionPooling(_Weighted):
     def __init__(self, features: int, outputs: int, settings: NetworkSettings) -> None:
         super().__init__(features)
         width = settings.width
-        self.embed = patch_embedding(features, width)
-        self.attention = Attention(width)
-        self.head = classifier_head(width, outputs)
+        self.embed = network.patch_embedding(features, width)
+        self.attention = network.Attention(width)
+        self.head = network.classifier_head(width, outputs)
 
     def weigh(self, features: Tensor, adjacency: Sparse) -> tuple[Tensor, Tensor]:
         embeddings = self.embed(features)
@@ -52,9 +51,12 @@ class RMDL(_Weighted):
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in widths)
         self.dropout = nn.Dropout(0.5)
         self.score = nn.Sequential(
-            patch_embedding(sum(_RMDL_WIDTHS) + _RMDL_WIDTHS[-1], width), nn.Linear(width, 1)
+            network.patch_embedding(sum(_RMDL_WIDTHS) + _RMDL_WIDTHS[-1], width),
+            nn.Linear(width, 1),
         )
-        self.head = nn.Sequential(patch_embedding(features, width), nn.Linear(width, outputs))
+        self.head = nn.Sequential(
+            network.patch_embedding(features, width), nn.Linear(width, outputs)
+        )
 
     def weigh(self, features: Tensor, adjacency: Sparse) -> tuple[Tensor, Tensor]:
         local, even, peaks = features, even_shares(features, adjacency).mT, []
@@ -72,10 +74,10 @@ class MeanPooling(_Weighted):
     def __init__(self, features: int, outputs: int, settings: NetworkSettings) -> None:
         super().__init__(features)
         self._make_embedding(features, settings.width)
-        self.head = classifier_head(settings.width, outputs)
+        self.head = network.classifier_head(settings.width, outputs)
 
     def _make_embedding(self, features: int, width: int) -> None:
-        self.embed = patch_embedding(features, width)
+        self.embed = network.patch_embedding(features, width)
 
     def _embedded(self, features: Tensor, adjacency: Sparse) -> Tensor:
         return self.embed(features)
@@ -87,11 +89,11 @@ class MeanPooling(_Weighted):
 class MaxPooling(MeanPooling):
     """A cluster for each unit, holding the patch that excites it most: evidence needs a sum."""
 
-    def pool(self, features: Tensor, adjacency: Sparse) -> Pooling:
+    def pool(self, features: Tensor, adjacency: Sparse) -> network.Pooling:
         nodes = self._embedded(features, adjacency)
         best = unpadded(nodes, adjacency, -torch.inf).argmax(dim=-2, keepdim=True)
         weights, width = torch.zeros_like(nodes).scatter_(-2, best, 1.0), nodes.shape[-1]
-        return Pooling(nodes, weights, nodes.new_full((width, 1), 1 / width))
+        return network.Pooling(nodes, weights, nodes.new_full((width, 1), 1 / width))
 
-    def classify(self, values: Tensor, pooling: Pooling) -> Output:
-        return Output(self.head(values.diagonal(dim1=-2, dim2=-1)), [pooling])
+    def classify(self, values: Tensor, pooling: network.Pooling) -> network.Output:
+        return network.Output(self.head(values.diagonal(dim1=-2, dim2=-1)), [pooling])

@@ -6,16 +6,16 @@ import torch
 from torch import Tensor, nn
 
 from napari_histograph.features.neighbours import k_means
-from napari_histograph.methods import layers
+from napari_histograph.methods.pooling import network
 from napari_histograph.methods.pooling.adjacency import Adjacency, Sparse, even_shares
 from napari_histograph.methods.pooling.convolutions import Sage, coarsen, neighbourhood_mean
-from napari_histograph.methods.pooling.network import BagNetwork, Output, Pooling
 from napari_histograph.settings import NetworkSettings
+from napari_histograph.training.module import last_linear
 
 _TINY = 1e-12
 
 
-def diffpool(features: int, outputs: int, settings: NetworkSettings) -> BagNetwork:
+def diffpool(features: int, outputs: int, settings: NetworkSettings) -> network.BagNetwork:
     kind = PaperDiffPool if settings.network == "paper" else WeightedDiffPool
     return kind(features, outputs, settings)
 
@@ -33,9 +33,9 @@ class PaperUnit(nn.Module):
         self.embed = Sage(inputs, width)
         self.assign = Sage(inputs, clusters)
 
-    def forward(self, nodes: Tensor, adjacency: Adjacency) -> Pooling:
+    def forward(self, nodes: Tensor, adjacency: Adjacency) -> network.Pooling:
         assignment, pooled = coarsen(self.assign(nodes, adjacency), adjacency)
-        return Pooling(
+        return network.Pooling(
             embeddings=self.embed(nodes, adjacency),
             weights=assignment,
             mass=assignment.mT @ even_shares(assignment, adjacency),
@@ -44,8 +44,8 @@ class PaperUnit(nn.Module):
         )
 
 
-class PaperDiffPool(BagNetwork):
-    """`depth` units, one more GNN, a mean over clusters and two linear layers."""
+class PaperDiffPool(network.BagNetwork):
+    """`depth` units, one more GNN, a mean over clusters and two linear"""
 
     def __init__(self, features: int, outputs: int, settings: NetworkSettings) -> None:
         super().__init__(features)
@@ -55,17 +55,19 @@ class PaperDiffPool(BagNetwork):
             for level, count in enumerate(cluster_counts(settings))
         )
         self.last = Sage(width, width)
-        self.head = layers.classifier_head(width, outputs)
+        self.head = network.classifier_head(width, outputs)
 
-    def pool(self, features: Tensor, adjacency: Sparse) -> Pooling:
+    def pool(self, features: Tensor, adjacency: Sparse) -> network.Pooling:
         return self.units[0](features, adjacency)
 
-    def classify(self, values: Tensor, pooling: Pooling) -> Output:
+    def classify(self, values: Tensor, pooling: network.Pooling) -> network.Output:
         levels = [pooling]
         for unit in list(self.units)[1:]:
             levels.append(unit(values, levels[-1].adjacency))
             values = levels[-1].values
-        return Output(self.head(self.last(values, levels[-1].adjacency).mean(dim=-2)), levels)
+        return network.Output(
+            self.head(self.last(values, levels[-1].adjacency).mean(dim=-2)), levels
+        )
 
 
 class WeightedUnit(nn.Module):
@@ -86,13 +88,13 @@ class WeightedUnit(nn.Module):
 
     def forward(
         self, nodes: Tensor, features: Tensor, adjacency: Adjacency, mass: Tensor
-    ) -> Pooling:
+    ) -> network.Pooling:
         nearness = features @ self.prototypes.T - self.prototypes.square().sum(dim=1) / 2
         smoothed = (nearness + neighbourhood_mean(nearness, adjacency)) / 2
         assignment, pooled = coarsen(smoothed * features.shape[-1] ** -0.5, adjacency)
         shares = assignment * mass
         pooled_mass = shares.sum(dim=-2, keepdim=True)
-        return Pooling(
+        return network.Pooling(
             embeddings=nodes + self.embed(nodes, adjacency),
             weights=shares / (pooled_mass + _TINY),
             mass=pooled_mass.mT,
@@ -102,7 +104,7 @@ class WeightedUnit(nn.Module):
         )
 
 
-class WeightedDiffPool(BagNetwork):
+class WeightedDiffPool(network.BagNetwork):
     """A patch embedding, attention for w, `depth` units, one more GNN and a readout by mass.
 
     A fixed linear discriminant runs beside them. Its salience is added to attention's scores, and
@@ -115,13 +117,13 @@ class WeightedDiffPool(BagNetwork):
     def __init__(self, features: int, outputs: int, settings: NetworkSettings) -> None:
         super().__init__(features)
         width = settings.width
-        self.embed = layers.patch_embedding(features, width)
-        self.attention = layers.Attention(width)
+        self.embed = network.patch_embedding(features, width)
+        self.attention = network.Attention(width)
         self.units = nn.ModuleList(
             WeightedUnit(features, width, count) for count in cluster_counts(settings)
         )
         self.last = Sage(width, width)
-        self.head = layers.classifier_head(width, outputs)
+        self.head = network.classifier_head(width, outputs)
         self.linear = nn.Linear(features, outputs).requires_grad_(False)
         self.register_buffer("salience", torch.zeros(features))
 
@@ -131,7 +133,7 @@ class WeightedDiffPool(BagNetwork):
         self.salience.copy_(salience * self.deviation)
         self.linear.weight.copy_(weight * self.deviation)
         self.linear.bias.copy_(bias + weight @ self.mean)
-        for values in layers.last_linear(self.head).parameters():
+        for values in last_linear(self.head).parameters():
             values.zero_()
 
     def output_layers(self) -> list[nn.Linear]:
@@ -148,7 +150,7 @@ class WeightedDiffPool(BagNetwork):
             points = k_means(points, len(prototypes), generator, rounds=10)
             prototypes.data.copy_(points)
 
-    def pool(self, features: Tensor, adjacency: Sparse) -> Pooling:
+    def pool(self, features: Tensor, adjacency: Sparse) -> network.Pooling:
         nodes = self.embed(features)
         mass = self.attention(nodes, adjacency, features @ self.salience[:, None])
         pooling = self.units[0](nodes, features, adjacency, mass)
@@ -156,7 +158,7 @@ class WeightedDiffPool(BagNetwork):
             pooling, embeddings=torch.cat([pooling.embeddings, self.linear(features)], -1)
         )
 
-    def classify(self, values: Tensor, pooling: Pooling) -> Output:
+    def classify(self, values: Tensor, pooling: network.Pooling) -> network.Output:
         levels, outputs = [pooling], self.linear.out_features
         values, linear = values[..., :-outputs], (pooling.mass * values[..., -outputs:]).sum(dim=-2)
         for unit in list(self.units)[1:]:
@@ -164,4 +166,4 @@ class WeightedDiffPool(BagNetwork):
             levels.append(unit(values, below.features, below.adjacency, below.mass))
             values = levels[-1].values
         values = values + self.last(values, levels[-1].adjacency)
-        return Output(self.head((levels[-1].mass * values).sum(dim=-2)) + linear, levels)
+        return network.Output(self.head((levels[-1].mass * values).sum(dim=-2)) + linear, levels)

@@ -1,12 +1,13 @@
 """Training and calling with the methods that pool patch features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
-from torch import nn
 
 from napari_histograph.cohort.checked import CheckedCohort, CheckedRecord, PatchSample
 from napari_histograph.errors import SettingsError
@@ -18,7 +19,7 @@ from napari_histograph.features.sources import Source
 from napari_histograph.files.cache import Spill
 from napari_histograph.methods.linear.exemplars import SHORTLIST
 from napari_histograph.methods.linear.start import LinearStart
-from napari_histograph.methods.method import Called, Method, SlideScores
+from napari_histograph.methods.method import Called, FittedModel, Method, SlideScores
 from napari_histograph.methods.pooling.bags import Bag, BagStore
 from napari_histograph.methods.pooling.ensemble import Ensemble, explain
 from napari_histograph.methods.pooling.training import MOST_SEEN_WHOLE, PoolingModule
@@ -28,8 +29,7 @@ from napari_histograph.models.weights import load_weights
 from napari_histograph.progress import Preview, Progress
 from napari_histograph.results.result import FeatureSet, PartialFeatures, Provenance, Result
 from napari_histograph.settings import Extraction, GraphSettings, Runtime, TrainConfig
-from napari_histograph.training.cost import cost_of
-from napari_histograph.training.metrics import Cost
+from napari_histograph.training.module import TrainingModule, cost_of
 from napari_histograph.training.split import Split
 from napari_histograph.training.task import Classification, Predictions
 
@@ -95,53 +95,39 @@ class PoolingMethod:
         return PoolingModule(self._bags, start, self.config, progress)
 
     def fitted(
-        self,
-        network: nn.Module,
-        task: Classification,
-        start: LinearStart,
-        records: Sequence[CheckedRecord],
-    ) -> "_Fitted":
-        assert isinstance(network, Ensemble)
-        return _Fitted(network, task, start.split.training, self._bags, self._provenance)
+        self, module: TrainingModule, task: Classification, records: Sequence[CheckedRecord]
+    ) -> FittedModel:
+        network, bags = cast(Ensemble, module.network), self._bags
+
+        @torch.no_grad()
+        def predict(slides: Sequence[int], progress: Progress) -> Predictions:
+            logits = torch.cat([network(bag) for bag in bags.batches(slides, progress)])
+            return Predictions.of(logits.cpu().double())
+
+        def metadata() -> GraphMetadata:
+            slides, labels = module.split.training, range(task.outputs)
+            own = [[index for index in slides if task.labels[index] == label] for label in labels]
+            return GraphMetadata(
+                features=self._provenance,
+                feature_count=bags.width,
+                networks=len(network),
+                evidence_scale=tuple(map(partial(_evidence_scale, network, bags), labels, own)),
+            )
+
+        middling = int(np.argsort(bags.sizes)[len(bags.sizes) // 2])
+        return FittedModel(network, predict, lambda: cost_of(network, bags[middling]), metadata)
 
 
-@dataclass(frozen=True)
-class _Fitted:
-    network: Ensemble
-    task: Classification
-    training: list[int]
-    bags: BagStore
-    provenance: Provenance
-
-    @torch.no_grad()
-    def predict(self, slides: Sequence[int], progress: Progress) -> Predictions:
-        logits = torch.cat([self.network(bag) for bag in self.bags.batches(slides, progress)])
-        return Predictions.of(logits.cpu().double())
-
-    def cost(self) -> Cost:
-        middling = int(np.argsort(self.bags.sizes)[len(self.bags.sizes) // 2])
-        return Cost(*cost_of(self.network, self.bags[middling]))
-
-    @property
-    def metadata(self) -> GraphMetadata:
-        return GraphMetadata(
-            features=self.provenance,
-            feature_count=self.bags.width,
-            networks=len(self.network),
-            evidence_scale=tuple(map(self._evidence_scale, range(self.task.outputs))),
-        )
-
-    def _evidence_scale(self, label: int) -> float:
-        """The usual strength of a class's evidence on its own training slides."""
-        own, strengths = [n for n in self.training if self.task.labels[n] == label], []
-        for index in own[:: len(own) // _SLIDES_FOR_SCALE + 1]:
-            # A stop waits for this, and on large slides all the networks would take minutes.
-            count = 1 if self.bags.sizes[index] > MOST_SEEN_WHOLE else None
-            evidence = self.network.reasons(self.bags[index], Progress(), count)[1]
-            support = evidence[:, label].clamp(min=0)
-            strengths.append(float(support.square().sum() / support.sum().clamp(min=1e-9)))
-        # A model that has learnt little must not have its faint evidence drawn as strong.
-        return max(float(np.median(strengths)), 1.0)
+def _evidence_scale(network: Ensemble, bags: BagStore, label: int, own: list[int]) -> float:
+    """The usual strength of a class's evidence on its own training slides."""
+    strengths = []
+    for index in own[:: len(own) // _SLIDES_FOR_SCALE + 1]:
+        # A stop waits for this, and on large slides all the networks would take minutes.
+        count = 1 if bags.sizes[index] > MOST_SEEN_WHOLE else None
+        support = network.reasons(bags[index], Progress(), count)[1][:, label].clamp(min=0)
+        strengths.append(float(support.square().sum() / support.sum().clamp(min=1e-9)))
+    # A model that has learnt little must not have its faint evidence drawn as strong.
+    return max(float(np.median(strengths)), 1.0)
 
 
 class PoolingPredictor:

@@ -1,12 +1,12 @@
 """Training and calling with the methods whose tiles vote."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
 
 from napari_histograph.cohort.checked import CheckedCohort, CheckedRecord
 from napari_histograph.errors import ModelError, SlideError
@@ -16,7 +16,7 @@ from napari_histograph.features.sources import Source
 from napari_histograph.files.cache import Spill
 from napari_histograph.files.identity import checksum, digest
 from napari_histograph.methods.linear.start import LinearStart
-from napari_histograph.methods.method import Called, Method, SlideScores
+from napari_histograph.methods.method import Called, FittedModel, Method, SlideScores
 from napari_histograph.methods.tiles.first_guess import first_guess
 from napari_histograph.methods.tiles.networks import TileNetwork, imagenet_weights
 from napari_histograph.methods.tiles.store import TileStore
@@ -36,8 +36,8 @@ from napari_histograph.slides.tiling.grid import Integers, position_keys
 from napari_histograph.slides.tiling.quadtree import Tiling, lay_tiles, photograph_field, read_tiles
 from napari_histograph.slides.tissue.detection import Tissue, find_tissue
 from napari_histograph.slides.tissue.glass import Glass
-from napari_histograph.training.cost import cost_of
 from napari_histograph.training.metrics import Cost
+from napari_histograph.training.module import TrainingModule, cost_of
 from napari_histograph.training.split import Split
 from napari_histograph.training.task import Classification, Predictions
 
@@ -149,50 +149,40 @@ class TileMethod:
         return VotingModule(network, self.store, start, self.config, self._dtype, normal)
 
     def fitted(
-        self,
-        network: nn.Module,
-        task: Classification,
-        start: LinearStart,
-        records: Sequence[CheckedRecord],
-    ) -> "_Fitted":
-        metadata = TileMetadata(field=self._field, normal_class=self._background(start))
-        return _Fitted(network, task, self.config, self._dtype, records, metadata)
+        self, module: TrainingModule, task: Classification, records: Sequence[CheckedRecord]
+    ) -> FittedModel:
+        assert isinstance(module, VotingModule)
+        network, side = module.network, self.config.tile_size
+        normal = None if module.normal is None else module.task.classes[module.normal]
+
+        def predict(slides: Sequence[int], progress: Progress) -> Predictions:
+            voter = Voter(network, self._dtype, side)
+            votes = (self._votes(records[n], voter, task.outputs, progress) for n in slides)
+            return fused(votes, _index(task.classes, normal), self.config.top_fields)
+
+        def cost() -> Cost:
+            tiles = np.median([len(record.tiling) for record in records if record.tiling])
+            return cost_of(network, torch.zeros(1, 3, side, side, device=self.device), int(tiles))
+
+        metadata = partial(TileMetadata, field=self._field, normal_class=normal)
+        return FittedModel(network, predict, cost, metadata)
+
+    def _votes(
+        self, record: CheckedRecord, voter: Voter, outputs: int, progress: Progress
+    ) -> tuple[Probabilities, Integers]:
+        """From the slide itself: the store has only a sample of a large one's fields."""
+        header, tiling, length = record.header, record.tiling, voter.batch_length
+        assert tiling is not None
+        votes = np.empty((len(tiling), outputs))
+        with open_slide(header.path, header.mpp) as slide:
+            tissue = find_tissue(slide, self.config.background)  # Too large to keep for all.
+            for indices, pixels in _read(slide, tiling, tissue, self.config, length, progress):
+                votes[indices] = voter(torch.from_numpy(pixels))
+        return votes, tiling.fields
 
 
 def _index(classes: Sequence[str], label: str | None) -> int | None:
     return None if label is None else classes.index(label)
-
-
-@dataclass(frozen=True)
-class _Fitted:
-    network: nn.Module
-    task: Classification
-    config: TrainConfig
-    dtype: torch.dtype
-    records: Sequence[CheckedRecord]
-    metadata: TileMetadata
-
-    def predict(self, slides: Sequence[int], progress: Progress) -> Predictions:
-        """From the slides themselves: the store has only a sample of a large one's fields."""
-        voter, found = Voter(self.network, self.dtype, self.config.tile_size), []
-        for record in (self.records[index] for index in slides):
-            header, tiling = record.header, record.tiling
-            assert tiling is not None
-            votes = np.empty((len(tiling), self.task.outputs))
-            with open_slide(header.path, header.mpp) as slide:
-                tissue = find_tissue(slide, self.config.background)  # Too large to keep for all.
-                tiles = _read(slide, tiling, tissue, self.config, voter.batch_length, progress)
-                for indices, pixels in tiles:
-                    votes[indices] = voter(torch.from_numpy(pixels))
-            found.append((votes, tiling.fields))
-        normal = _index(self.task.classes, self.metadata.normal_class)
-        return fused(found, normal, self.config.top_fields)
-
-    def cost(self) -> Cost:
-        side, device = self.config.tile_size, next(self.network.parameters()).device
-        parameters, operations = cost_of(self.network, torch.zeros(1, 3, side, side, device=device))
-        tiles = np.median([len(record.tiling) for record in self.records if record.tiling])
-        return Cost(parameters, operations * int(tiles))
 
 
 class TilePredictor:

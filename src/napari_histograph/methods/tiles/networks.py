@@ -1,7 +1,7 @@
 """The networks that classify a tile from its pixels: HC-GCN, and the paper's comparisons."""
 
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
 
 import torch
 from safetensors import SafetensorError
@@ -10,16 +10,17 @@ from torch import Tensor, nn
 
 from napari_histograph.errors import ModelError, SettingsError
 from napari_histograph.features.encoders.weights import find_weights
-from napari_histograph.methods.layers import last_linear
 from napari_histograph.methods.tiles.hcgcn import HCGCN
 from napari_histograph.registry import TILES
 from napari_histograph.settings import TrainConfig
+from napari_histograph.training.module import last_linear
 from napari_histograph.training.randomness import SeededInitialisation
 
 # torchvision's own weights, where the model hub has them as safetensors.
 _ON_THE_HUB = {"densenet121": "timm/densenet121.tv_in1k"}
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _LEAST_ALEXNET_TILE = 63
+_TORCHVISION = "torchvision.models"  # Over a second to import, which HC-GCN never needs.
 
 
 class TileNetwork(nn.Module):
@@ -38,7 +39,7 @@ class TileNetwork(nn.Module):
             self.model: nn.Module = (
                 HCGCN(classes, config)
                 if config.method == "hcgcn"
-                else _torchvision().get_model(TILES[config.method], num_classes=classes)
+                else resolve_name(_TORCHVISION).get_model(TILES[config.method], num_classes=classes)
             )
         for part in self.model.modules():
             if isinstance(part, nn.BatchNorm2d):
@@ -63,12 +64,6 @@ class TileNetwork(nn.Module):
             raise ModelError(f"{source}: does not hold the weights of this network.") from error
 
 
-def _torchvision() -> Any:
-    import torchvision.models  # Over a second to import, which HC-GCN's predictions never need.
-
-    return torchvision.models
-
-
 def imagenet_weights(method: str, local: Path | None) -> dict[str, Tensor]:
     if not TILES[method]:
         raise SettingsError(
@@ -81,7 +76,7 @@ def imagenet_weights(method: str, local: Path | None) -> dict[str, Tensor]:
         except SafetensorError as error:
             raise ModelError(f"{path}: is damaged ({error}).") from error
     try:
-        weights = _torchvision().get_model_weights(TILES[method]).DEFAULT
+        weights = resolve_name(_TORCHVISION).get_model_weights(TILES[method]).DEFAULT
         return dict(weights.get_state_dict(progress=False, check_hash=True, weights_only=True))
     except (OSError, RuntimeError) as error:
         raise ModelError(

@@ -3,22 +3,21 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from napari_histograph.methods.layers import last_linear
 from napari_histograph.methods.linear.start import LinearStart
 from napari_histograph.methods.tiles.augmentation import augment
-from napari_histograph.methods.tiles.replay import replayed
 from napari_histograph.methods.tiles.store import TileStore
 from napari_histograph.methods.tiles.voter import Voter
 from napari_histograph.progress import Progress
 from napari_histograph.results.fusion import Probabilities, few, fuse_slide
 from napari_histograph.settings import TrainConfig
 from napari_histograph.slides.tiling.grid import Integers
-from napari_histograph.training.module import Batch
+from napari_histograph.training.module import Batch, last_linear
 from napari_histograph.training.randomness import seed_dropout
 from napari_histograph.training.task import Predictions
 
@@ -49,7 +48,7 @@ class VotingModule:
     ) -> None:
         self.network, self.dtype, self.task, self.split = network, dtype, guess.task, guess.split
         self.random = torch.Generator().manual_seed(self.split.seed)
-        self._store, self._guess, self._config, self._normal = store, guess, config, normal
+        self._store, self._guess, self._config, self.normal = store, guess, config, normal
         self._device = next(network.parameters()).device
         self._shown = [
             index
@@ -92,7 +91,7 @@ class VotingModule:
         with torch.autocast(self._device.type, self.dtype, mixed, cache_enabled=False):
             if self._step is None:
                 self._step = replayed(self.network, images)
-            return self._step(images)
+            return self._step(images).float()
 
     def _pick(
         self, index: int, voter: Voter | None, rng: np.random.Generator, progress: Progress
@@ -100,18 +99,18 @@ class VotingModule:
         """The places of the tiles that a slide gives in this epoch."""
         slide = self._store.slides[index]
         count, wanted = int(slide.fields.max()) + 1, _tiles_an_epoch(slide.fields)
-        if self._normal is None or count == 1:
+        if self.normal is None or count == 1:
             return _draw(slide.places, wanted, rng)
         progress.report("Choosing tiles", 0)
         normality = (
-            self._look(voter, slide.places, progress)[:, self._normal]
+            self._look(voter, slide.places, progress)[:, self.normal]
             if voter
-            else -self._guess.salience(self.split.training, index, self._normal).numpy()
+            else -self._guess.salience(self.split.training, index, self.normal).numpy()
         )
         # Tile by tile: a field at a tumour's edge has tiles that must not carry its label.
         kept = math.ceil(len(normality) * few(count, self._config.top_fields) / count)
         top = slide.places[normality.argsort(stable=True)[:kept]]
-        if self.task.labels[index] != self._normal:
+        if self.task.labels[index] != self.normal:
             return _draw(top, wanted, rng)
         return np.append(_draw(top, wanted // 2, rng), _draw(slide.places, (wanted + 1) // 2, rng))
 
@@ -133,7 +132,7 @@ class VotingModule:
     def predictions(self, logits: Tensor) -> Predictions:
         fields = [self._store.slides[index].fields for index in self.split.validation]
         votes = (own.numpy() for own in logits.softmax(dim=1).split(list(map(len, fields))))
-        return fused(zip(votes, fields, strict=True), self._normal, self._config.top_fields)
+        return fused(zip(votes, fields, strict=True), self.normal, self._config.top_fields)
 
     def rehearse(self, progress: Progress) -> float:
         """The seconds that all epochs would take on these slides, from a few timed batches."""
@@ -158,7 +157,7 @@ class VotingModule:
         voter = self._voter(self.network)
         looking = a_tile(lambda at: voter(self._store[at]), voter.batch_length)
         held, tiles = config.validation_share, sum(len(slide.places) for slide in slides)
-        ranked = sum(len(s.places) for s in slides if self._normal is not None and s.fields.any())
+        ranked = sum(len(s.places) for s in slides if self.normal is not None and s.fields.any())
         epoch = (1 - held) * (
             len(self._shown) * learning + (1 - _GUESSING) * ranked * looking
         ) + held * tiles * looking
@@ -183,3 +182,18 @@ def _tiles_an_epoch(fields: Integers) -> int:
 def _draw(places: Integers, count: int, rng: np.random.Generator) -> Integers:
     """None comes twice until all have come once."""
     return np.resize(rng.permutation(places), count)
+
+
+def replayed(network: nn.Module, sample: Tensor) -> Callable[[Tensor], Tensor]:
+    """The network's forward and backward pass for inputs shaped like `sample`.
+
+    They are one CUDA graph: HC-GCN's thousands of small kernels would otherwise leave a GPU idle.
+    Call it in the mode, and under the autocast (with its cache off), that will be replayed.
+    """
+    before = [buffer.clone() for buffer in network.buffers()]
+    # Recording runs the network a few times. Any trace of that would change a resumed run.
+    with torch.random.fork_rng([sample.device]), torch.cuda.device(sample.device):
+        replay = torch.cuda.make_graphed_callables(nn.Sequential(network), (sample.clone(),))
+    for buffer, value in zip(network.buffers(), before, strict=True):
+        buffer.copy_(value)
+    return cast(nn.Module, replay)
