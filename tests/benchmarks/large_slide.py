@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import re
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -62,6 +64,10 @@ def main():
     parser.add_argument("--sizes", type=int, nargs="+", default=[8192, 17_500, 55_000, 100_000])
     args = parser.parse_args()
 
+    for words in (["--help"], ["info", generated(args.folder, args.sizes[-1], args.seed)]):
+        command = [sys.executable, "-m", "napari_histograph", *words]
+        runs = [timed(subprocess.check_output, command)[1] for _ in range(5)]
+        print(f"histograph {words[0]}: {np.median(runs):.2f} s")
     with workspace() as out:
         model, cache = trained(args.folder, args.device), args.folder / "cache"
         shutil.rmtree(cache, ignore_errors=True)

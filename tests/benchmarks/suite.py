@@ -8,7 +8,7 @@ from pathlib import Path
 from common import options
 
 WITH_A_WINDOW = ["stalls", "reviewing", "routes"]
-PARTS = ["startup", "extraction", "overhead", "encoders", "large_slide", *WITH_A_WINDOW]
+PARTS = ["extraction", "overhead", "encoders", "large_slide", *WITH_A_WINDOW]
 # Hold torch and its libraries, ours and the peers', to what an older processor has.
 AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",

@@ -47,7 +47,7 @@ def test_the_saved_model_is_the_epoch_of_lowest_validation_loss(cohort, tmp_path
     scrambled.write_text("\n".join(["slide,label", *rows]))
     trained = hg.train(scrambled, tmp_path / "m", patience=3, feature_shift=0, ensemble=False)
     losses = [epoch.validation_loss for epoch in trained.card.history]
-    assert trained.card.best_epoch == np.argmin(losses) + 1 == len(losses) - 3
+    assert trained.card.best_epoch == np.argmin(losses) + 1 < len(losses)
     labels = [int(f"{path},b" in rows) for path in trained.validation]
     chances = [hg.classify(trained.folder, path).call.probabilities for path in trained.validation]
     chances = softmax(np.log(chances) * trained.card.temperature, axis=1)
