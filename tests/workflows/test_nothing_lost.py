@@ -199,3 +199,16 @@ def test_clearing_the_cache_deletes_nothing_of_the_users(few, tmp_path, empty_ca
     assert '"size": 0' in CliRunner().invoke(app, ["cache", "--clear", "--json"]).stdout
     left = sorted(path.name for path in (empty_cache / "features").rglob("*"))
     assert left == ["mine", *(f"p{n}_a.h5" for n in range(4)), "weights.safetensors"]
+
+
+def test_the_cache_is_measured_though_another_run_removes_an_entry(empty_cache, monkeypatch):
+    entry, scandir = empty_cache / "features" / ("a" * 32), os.scandir
+    entry.mkdir(parents=True)
+
+    def after_removal(path):
+        if str(path).endswith(entry.name):
+            entry.rmdir()
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", after_removal)
+    assert (hg.cache().size, entry.exists()) == (0, False)

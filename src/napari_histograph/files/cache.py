@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from glob import glob
 from pathlib import Path
 
 from filelock import FileLock
@@ -136,7 +137,8 @@ def _shrink(limit: float) -> int:
 def _files(*patterns: str) -> Iterator[tuple[float, int, Path]]:
     """Each with the time of its last use, and its size."""
     for pattern in patterns:
-        for path in cache_folder().glob(pattern):
+        # Path.glob would fail on a folder that another run removes meanwhile.
+        for path in map(cache_folder().joinpath, glob(pattern, root_dir=cache_folder())):  # noqa: PTH207
             if all(map(_OURS.fullmatch, path.parts[-pattern.count("*") :])):
                 with suppress(OSError):
                     status = path.stat()

@@ -25,9 +25,8 @@ class Optimisation:
     """`average` is a running average of the weights: it is what gets validated and kept."""
 
     def __init__(self, module: TrainingModule, settings: TrainingSettings) -> None:
-        self.module, self.settings = module, settings
+        self.module, self.settings, self.optimiser = module, settings, module.optimiser()
         device = next(module.network.parameters()).device
-        self.optimiser = module.optimiser()
         # Halve the rate after two epochs without a lower training loss.
         self.plateau = ReduceLROnPlateau(self.optimiser, factor=0.5, patience=1)
         self.scaler = torch.GradScaler(device.type, enabled=module.dtype == torch.float16)

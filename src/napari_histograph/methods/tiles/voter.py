@@ -20,7 +20,7 @@ class Voter:
     """A frozen copy of a network, made quick: from (B, S, S, 3) bytes to probabilities."""
 
     def __init__(self, network: nn.Module, dtype: torch.dtype, tile_size: int) -> None:
-        self._device = next(network.parameters()).device
+        self._device, self._dtype = next(network.parameters()).device, dtype
         self.batch_length = batch_length(self._device, tile_size)
         self._network = copy.deepcopy(network).eval()
         for part in self._network.modules():
@@ -30,7 +30,6 @@ class Voter:
         for part in self._network.modules():
             if isinstance(part, nn.Conv2d | nn.Linear):
                 part.to(dtype)
-        self._dtype = dtype
 
     @torch.inference_mode()
     def __call__(self, tiles: Tensor) -> Probabilities:
