@@ -5,6 +5,7 @@ One that learnt from slides can learn the ink beside the tissue. Dropping the pa
 would lose thin cores, so they are kept, and whatever the mask leaves out is covered over.
 """
 
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -48,12 +49,16 @@ class Glass:
 
     def checksums(self, corners: _Places, size: Floats | float) -> NDArray[np.int64]:
         """Of the glass in each box. Where it stays the same, so does what a network sees."""
+        return self._sums(self._marks, corners, size)[0]
+
+    @cached_property
+    def _marks(self) -> NDArray[np.uint32]:
         rows, columns = np.random.RandomState(0).randint(
             2**32, size=(2, max(self._tissue.shape)), dtype=np.uint32
         )
         marks = np.outer(rows[: len(self._tissue)] | 1, columns[: self._tissue.shape[1]] | 1)
         marks = np.pad(marks * ~self._tissue, (1, 0))
-        return self._sums(marks.cumsum(0, np.uint32).cumsum(1, np.uint32), corners, size)[0]
+        return marks.cumsum(0, np.uint32).cumsum(1, np.uint32)
 
     def cover(self, corners: _Places, size: Floats | float, squares: Pixels) -> None:
         """`squares` are the boxes' (N, S, S, 3) pixels, at any resolution."""
